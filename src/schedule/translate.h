@@ -1,0 +1,35 @@
+// From a checked kernel to its threads form: chooses a schedule and runs the passes. A pure function.
+#pragma once
+
+#include "target/target.h"
+#include "tree/stmt.h"
+
+namespace tilec {
+
+struct TranslateOptions {
+  std::vector<Knob> knobs;  // from `--set`; they win over a written schedule's
+  /// Arguments to specialise for: every extent, stride and address, every scalar, and `cores`.
+  Values sample;
+  enum class Assume : uint8_t {
+    nothing,  // the sample only guides the schedule
+    layout,   // the sample's unit strides, alignment and 32-bit sizes may be relied on
+    sizes,    // and bounds on its sizes too, as at run time
+  } assume = Assume::sizes;
+  /// If set, is called after each pass of the schedule that wins.
+  std::function<void(const std::string& pass, const Kernel& result, double seconds)> observe;
+};
+
+/// A kernel compiled for some arguments. Both lists of conditions are over the symbols that `sample` gives values to.
+struct Variant {
+  Kernel kernel;                   // its body is the launch plan, and its Launches are in the threads form
+  std::vector<Expr> assumptions;  // the variant is right only where these hold
+  std::vector<Expr> choices;      // where these hold too, translating again would give this same variant
+  std::string schedule;            // every choice made, as the lines of a `schedule`
+};
+
+Variant translate(const Kernel& checked, const Target& target, const TranslateOptions& options);
+
+/// The passes, in order.
+std::vector<std::string> pass_names();
+
+}  // namespace tilec
