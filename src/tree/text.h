@@ -12,7 +12,7 @@ std::string vtext(fmt::string_view format, fmt::format_args arguments);
 
 template <class... Arguments>
 std::string text(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  return vtext(format, fmt::make_format_args(arguments...));
+  return vtext(format.get(), fmt::make_format_args(arguments...));
 }
 
 std::string join(const std::vector<std::string>& parts, const std::string& separator = ", ");

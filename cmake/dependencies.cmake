@@ -1,0 +1,5 @@
+set(TILEC_DEPENDENCY_PREFIX ${CMAKE_PREFIX_PATH})
+foreach(package CLI11 dlpack fmt nlohmann_json Boost)
+  find_package(${package} CONFIG REQUIRED)
+endforeach()
+find_package(Threads REQUIRED)
