@@ -1,0 +1,76 @@
+// The places where a kernel can run: the interpreter, the emulator and CUDA GPUs.
+#pragma once
+
+#include "emit/emit.h"
+#include "jit/tensor.h"
+
+namespace tilec::jit {
+
+/// A `CUstream` or `cudaStream_t`; null is the default stream. Only a GPU reads it.
+using Stream = void*;
+
+/// A TensorMap with its numbers filled in, innermost dimension first. No extent is 0.
+struct TensorMapValue {
+  static constexpr int max_rank = 5;
+  void* address;
+  int element_bytes, rank, swizzle_bytes;
+  std::array<uint64_t, max_rank> extents, strides;  // `strides[i]` is of dimension i + 1, in bytes
+  std::array<uint32_t, max_rank> box;
+};
+
+/// A TensorMapValue as a device function takes it.
+struct alignas(128) EncodedMap {
+  std::array<std::byte, 128> bytes;
+};
+
+/// The device functions of one variant, loaded and ready.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  /// Starts the variant's Launch of that number. `parameters` points to the value of each of its Parameters.
+  virtual void launch(size_t number, int64_t blocks, void** parameters, Stream stream) const = 0;
+  /// The value of that Launch's `failure` Parameter.
+  virtual void* failure_record(size_t number) const = 0;
+  virtual void encode(const TensorMapValue& map, EncodedMap& encoded) const = 0;
+};
+
+/// Devices last as long as the process, and are safe to share between threads.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// As `device_named` takes it.
+  virtual std::string name() const = 0;
+  /// What code is made for. Null: the interpreter, which needs none.
+  virtual const Target* target() const = 0;
+  virtual int cores() const = 0;
+  /// The `TensorView::device` of the memory that it works on.
+  virtual int memory() const = 0;
+
+  /// Aligned to 256 bytes, and ordered with the stream's other work.
+  virtual void* allocate(size_t bytes, Stream stream) = 0;
+  virtual void release(void* memory, Stream stream) noexcept = 0;
+  /// Between host memory and its own, either way. Complete on return.
+  virtual void copy(void* to, const void* from, size_t bytes, Stream stream) = 0;
+  /// Waits for the stream. A check that failed on the device is thrown here at the latest, with its file and line.
+  virtual void synchronize(Stream stream) = 0;
+
+  /// Compiles and loads the source that was printed from `kernel`.
+  virtual std::unique_ptr<Program> load(const Kernel& kernel, const DeviceSource& source,
+                                        const PrintOptions& options) = 0;
+};
+
+Device& interpreter();
+/// The seed picks the order in which warps run and asynchronous operations land.
+Device& emulator(const Target& target, uint64_t seed = 0);
+/// With a target other than the card's own, code is compiled to PTX, which the driver finishes.
+Device& gpu(int number = 0, const Target* target = nullptr);
+
+/// How many CUDA GPUs there are: 0 where there is no driver.
+int gpu_count();
+
+/// `cpu`, `emulate:TARGET`, `gpu`, `gpu:TARGET`, or `auto`: the GPU if there is one, else the interpreter.
+Device& device_named(const std::string& name);
+
+}  // namespace tilec::jit

@@ -1,0 +1,81 @@
+// Kernels that compile themselves on first use.
+//
+//   const Function matmul = Module::from_file("matmul.tile").kernel("matmul");
+//   matmul.launch({{a, b, c}}, stream);
+#pragma once
+
+#include <span>
+
+#include "front/module.h"
+#include "jit/device.h"
+#include "schedule/translate.h"
+
+namespace tilec::jit {
+
+/// One argument. With no value, an optional tensor is absent and a scalar takes its default.
+using Value = std::variant<std::monostate, TensorView, int64_t, double>;
+
+struct Options {
+  std::map<std::string, std::string> defines;  // `-D NAME=VALUE`
+  std::vector<std::string> settings;           // `--set` lines, such as `m.tile=128`
+  PrintOptions print;
+  TranslateOptions::Assume assume = TranslateOptions::Assume::sizes;
+
+  // Each of these is called if set.
+  std::function<void(const std::string& pass, const Kernel& result, double seconds)> observe;  // `check`, then passes
+  std::function<void(const Variant& variant, const DeviceSource& source, double print_seconds)> printed;
+  std::function<void(const std::string& line)> interpreter_print;
+};
+
+/// A kernel of a Module. Copies share their compiled variants, and every method is thread-safe.
+class Function {
+ public:
+  Function(ParsedModule module, const std::string& name, Options options = {});
+
+  const ParsedModule& module() const;
+  const Declaration& declaration() const;
+  const Options& options() const;
+
+  /// Arguments are in the order of the declaration's slots; those left off the end have no value. Checks them, and
+  /// starts the work without waiting for it. Throws an Error, having written nothing, if they do not fit.
+  void launch(Device& device, std::span<const Value> arguments, Stream stream = nullptr) const;
+  /// On the GPU that holds the tensors, or on the interpreter if the host does.
+  void launch(std::span<const Value> arguments, Stream stream = nullptr) const;
+
+  /// Gives each required output that has no value a dense view, with no `data` yet, of the type and shape that it
+  /// needs. An optional output gets one if it holds a view of rank -1. There must be a Value for every slot.
+  void shape_outputs(Device& device, std::span<Value> arguments) const;
+
+  /// The checked kernel that these arguments select.
+  const Kernel& checked(Device& device, std::span<const Value> arguments) const;
+
+  /// How many variants have been compiled.
+  size_t variant_count() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// The GPU that holds the first tensor, or else the interpreter.
+Device& device_holding(std::span<const Value> arguments);
+
+class Module {
+ public:
+  /// Imports are sought beside the file that names them, then in `include_directories`.
+  static Module from_file(const std::string& path, const std::vector<std::string>& include_directories = {},
+                          const std::vector<std::string>& schedule_files = {});
+  static Module from_source(std::string source, const std::vector<std::string>& include_directories = {});
+
+  const ParsedModule& parsed() const { return parsed_; }
+
+  /// The name may be empty where there is just one kernel.
+  Function kernel(const std::string& name = {}, Options options = {}) const;
+
+ private:
+  explicit Module(ParsedModule parsed) : parsed_(std::move(parsed)) {}
+
+  ParsedModule parsed_;
+};
+
+}  // namespace tilec::jit
