@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tilec VERSION 0.1.0 LANGUAGES CXX)
 
 option(TILEC_TESTS "Build the tests and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
-option(TILEC_INSTALL_DEPENDENCIES "Install the dependencies from conda-forge into a per-user cache" ON)
+option(TILEC_PYTHON "Build the Python module" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
@@ -13,6 +13,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
@@ -44,6 +45,20 @@ if(commands)
 add_executable(tilec ${commands})
 target_link_libraries(tilec PRIVATE tilec_jit CLI11::CLI11)
 target_compile_definitions(tilec PRIVATE TILEC_VERSION="${PROJECT_VERSION}")
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(sample ${PROJECT_SOURCE_DIR}/samples/matmul.tile -k matmul)
+  add_custom_target(demo USES_TERMINAL VERBATIM
+    COMMAND tilec emit ${sample} --target sm_90 -o matmul.cu
+    COMMAND ${CMAKE_COMMAND} -E echo "The CUDA is in ${PROJECT_BINARY_DIR}/matmul.cu"
+    COMMAND tilec compile ${sample} --target sm_90 -o matmul.cubin
+    COMMAND tilec run ${sample} M=200 N=264 K=136 --device emulate:sm_90 --check
+    COMMAND tilec run ${sample} M=200 N=264 K=136 --check)
+endif()
+
+if(TILEC_PYTHON)
+  add_subdirectory(runtime/python)
 endif()
 
 if(TILEC_TESTS)

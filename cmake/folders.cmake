@@ -3,9 +3,9 @@ add_library(tilec_common INTERFACE)
 target_include_directories(tilec_common INTERFACE src runtime runtime/include)
 target_compile_features(tilec_common INTERFACE cxx_std_20)
 # {fmt} is compiled once, in src/tree/text.cpp: only its headers are taken from the package.
-target_include_directories(tilec_common SYSTEM INTERFACE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(tilec_common INTERFACE Boost::headers dlpack::dlpack nlohmann_json::nlohmann_json
-                                             Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(tilec_common SYSTEM INTERFACE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>
+                                                         ${TILEC_BOOST_INCLUDE})
+target_link_libraries(tilec_common INTERFACE dlpack::dlpack nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 # Makes the static library tilec_NAME from the folder's sources.
 #   USES     the folders that it may include, and through them the folders that they use
