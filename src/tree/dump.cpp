@@ -1,7 +1,6 @@
 // The tree as text, for `--dump` and for messages.
 #include <array>
 
-#include "layout/layout.h"
 #include "tree/overloaded.h"
 #include "tree/stmt.h"
 
@@ -67,7 +66,7 @@ std::string operand(const Expr& expr, int precedence) {
 constexpr std::array kVias{"direct", "async", "tma"};
 constexpr std::array kAtomics{"add", "min", "max", "and", "or", "xor", "exchange", "cas"};
 constexpr std::array kSyncs{"barrier",      "proxy_fence", "commit_copies", "await_copies", "await_products",
-                            "await_stores", "reserve",     "publish",       "acquire",      "release"};
+                            "reserve",     "publish",       "acquire",      "release"};
 
 std::string heading(const Stmt& stmt) {
   const auto name = [](const auto& identity) { return identity->name; };
@@ -106,7 +105,7 @@ std::string heading(const Stmt& stmt) {
           [](const Temp& s) {
             return text("temp {}: {}[{}]{}{}", s.tensor->name, name_of(s.tensor->type), show(s.tensor->shape),
                         s.tensor->fill ? " = " + to_string(s.tensor->fill) : "",
-                        s.storage ? text(" at {}, swizzled by {}", s.offset, s.storage->swizzle_bytes) : "");
+                        s.storage ? text(" at {}, panels of {}, swizzle >> {} & {}", s.offset, s.storage->panel_bytes, s.storage->shift, s.storage->mask) : "");
           },
           [](const Parallel& s) {
             return "parallel " + listed(s.levels, [](const Parallel::Level& level) { return show(level.range); });
@@ -134,7 +133,7 @@ std::string heading(const Stmt& stmt) {
 void dump(const Block& block, int depth, std::string& out) {
   const std::string indent(2 * static_cast<size_t>(depth), ' ');
   for (const Stmt& stmt : block) {
-    out += indent + heading(stmt) + (stmt.layout ? "  @ " + stmt.layout->to_string() : "");
+    out += indent + heading(stmt) + (stmt.layout ? "  @ " + to_string(*stmt.layout) : "");
     for (const Block* inner : blocks_of(stmt)) {
       if (inner->empty() && !stmt.as<If>()) continue;
       out += " {\n";
@@ -165,7 +164,7 @@ std::string to_string(const Expr& expr) {
     case Op::select: return text("{} ? {} : {}", operand(args[0], 2), operand(args[1], 2), to_string(args[2]));
     case Op::neg: return "-" + operand(args[0], 11);
     case Op::bit_not: return (expr->type == Scalar::boolean ? "!" : "~") + operand(args[0], 11);
-    case Op::native: return text("{}({})", expr->native().name, show({args.begin() + 1, args.end()}));
+    case Op::native: return text("{}({})", expr->native().name, show(std::vector(args.begin() + 1, args.end())));
     case Op::load:
       return text("{}[{}{}]{}", expr->tensor()->name, show(expr->indices()), where_clause(expr->mask()),
                   same(expr->fill(), zero(expr->type)) ? "" : " ?? " + operand(expr->fill(), 11));
@@ -179,6 +178,15 @@ std::string to_string(const Expr& expr) {
     case Op::primitive: return text("{}({})", expr->primitive().name, show(args));
     default: return text("{}({})", name_of(expr->op), show(args));
   }
+}
+
+std::string to_string(const Layout& layout) {
+  const auto digits = [](const std::vector<Digit>& list) {
+    return listed(list, [](const Digit& d) {
+      return !d.axis ? "-" : text("{}{}{}", d.axis->name, d.stride, d.size == 2 ? "" : text("x{}", d.size));
+    });
+  };
+  return text("registers({}) lanes({}) warps({})", digits(layout.registers), digits(layout.lanes), digits(layout.warps));
 }
 
 std::string to_string(const Block& block) {

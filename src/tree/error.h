@@ -31,19 +31,19 @@ class Error : public std::exception {
  public:
   template <class... A>
   Error(const Span& where, fmt::format_string<A...> format, A&&... arguments)
-      : rendered_(render_diagnostic(where, "error", vtext(format, fmt::make_format_args(arguments...)))) {}
+      : rendered_(render_diagnostic(where, "error", vtext(format.get(), fmt::make_format_args(arguments...)))) {}
 
   /// Several errors as one.
   explicit Error(const std::vector<Error>& errors);
 
   template <class... A>
   Error note(const Span& where, fmt::format_string<A...> format, A&&... arguments) const {
-    return followed_by(render_diagnostic(where, "note", vtext(format, fmt::make_format_args(arguments...))));
+    return followed_by(render_diagnostic(where, "note", vtext(format.get(), fmt::make_format_args(arguments...))));
   }
 
   template <class... A>
   Error help(fmt::format_string<A...> format, A&&... arguments) const {
-    return followed_by(render_diagnostic({}, "help", vtext(format, fmt::make_format_args(arguments...))));
+    return followed_by(render_diagnostic({}, "help", vtext(format.get(), fmt::make_format_args(arguments...))));
   }
 
   const char* what() const noexcept override { return rendered_.c_str(); }
@@ -59,7 +59,7 @@ class InternalError : public std::logic_error {
  public:
   template <class... A>
   explicit InternalError(fmt::format_string<A...> format, A&&... arguments)
-      : std::logic_error(vtext(format, fmt::make_format_args(arguments...))) {}
+      : std::logic_error(vtext(format.get(), fmt::make_format_args(arguments...))) {}
 };
 
 }  // namespace tilec

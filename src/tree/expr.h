@@ -105,7 +105,8 @@ struct Primitive {
 //   load        Tensor (indices..., mask, fill)  The fill where an index is out of range. Where the mask is false the
 //                                                value is never used, and from the tiled form on it is the fill too.
 //   reindex     Axis (value, index, fill)        The fill where the index is outside the axis's run.
-//   dot         Axes (a, b)                      Both operands have every one of the axes.
+//   dot         Axes (a, b)                      Both operands have every one of the axes. In the tiled form, a third
+//                                                operand may start the sum, and an Assign may hold the dot.
 //   argsort     Axis (value)                     Positions in the whole range. The value has the axis and is not narrow.
 //   element     Symbol (position)                Threads form: an element of an Array.
 //   address     Symbol or Tensor (position)      Threads form: a pointer into an Array or a tensor.
@@ -115,7 +116,9 @@ struct ExprNode {
                                std::shared_ptr<const Primitive>>;
   Op op;
   Scalar type;
-  bool precise;  // a float division or math function inside `precise(...)`
+  // A float division or math function inside `precise(...)`. In the threads form, also integer arithmetic that is
+  // proved not to overflow, or to divide or shift by nothing negative or out of range.
+  bool precise;
   Axes axes;
   std::vector<Expr> args;
   Payload payload;

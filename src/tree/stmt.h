@@ -4,11 +4,10 @@
 #include <utility>
 
 #include "tree/expr.h"
+#include "tree/placement.h"
 
 namespace tilec {
 
-class Layout;
-struct Storage;
 struct MatrixInstruction;
 struct Stmt;
 using Block = std::vector<Stmt>;
@@ -57,7 +56,8 @@ struct Store {
   Tensor tensor;
   std::vector<Expr> indices;
   Expr value, mask;
-  Via via = Via::direct;  // laid-out form: other than direct, the value is a load, and one side is on chip
+  Via via = Via::direct;    // other than direct: a load copied into an on-chip tensor, or a TMA store
+  Tensor staging = nullptr;  // of a TMA store: the on-chip boxes that each warp sends its part through
 };
 
 enum class AtomicOp : uint8_t { add, min, max, bit_and, bit_or, bit_xor, exchange, cas };
@@ -81,7 +81,8 @@ struct Check {
   std::vector<Expr> shown = {};
 };
 
-/// Prints one line for each element of the values' axes: `label [m=0, n=1] value value`.
+/// Prints one line for each element of the values' axes: `label [m=0, n=1] value value`. From the tiled form on, the
+/// label is a `printf` format, and a mask stands before the values.
 struct Print {
   std::string label;
   std::vector<Expr> values;
@@ -149,6 +150,7 @@ struct Loop {
   Block body;
   int unroll = 0;  // 0: left to the vendor's compiler; -1: in full
   int stages = 0;  // how many trips' loads may be in flight; 0: the loop does not stream
+  bool deals_runs = false;  // its trips are runs of a `parallel` block
 };
 
 /// A TMA descriptor of a tensor, innermost dimension first.
@@ -191,6 +193,7 @@ struct Launch {
   int shared_bytes = 0;
   std::vector<Parameter> parameters = {};
   std::vector<FailureSite> sites = {};
+  int number = 0;  // of the Parallel that it was
 };
 
 // ---- The laid-out and asynchronous forms.
@@ -209,7 +212,6 @@ struct Ring {
   Symbol slot;  // each role's current slot; it names the ring
   int depth;
   std::vector<Tensor> tensors;
-  Via via;
   int offset = 0;  // of the barriers in shared memory
 };
 
@@ -220,7 +222,6 @@ struct Sync {
     commit_copies,   // closes a group of asynchronous copies
     await_copies,    // until at most `pending` groups are in flight
     await_products,  // likewise; `symbols` are the registers that they give back
-    await_stores,    // until at most `pending` TMA stores have yet to read their buffers
     reserve,         // the producer waits for the ring's slot to be empty,
     publish,         // and marks it full once its copies land;
     acquire,         // a consumer waits for that,
@@ -229,6 +230,7 @@ struct Sync {
   Kind kind;
   int pending = 0;
   std::vector<Symbol> symbols = {};
+  std::vector<Tensor> tensors = {};  // that awaited copies fill
 };
 
 /// Producer warps and computing warps go their own ways.
