@@ -1,0 +1,124 @@
+// Primitives of AMD cards. See types.cuh for how these files are read.
+
+#ifndef __device__  // HIPRTC, without its built-in header
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __launch_bounds__(threads, waves) \
+  __attribute__((amdgpu_flat_work_group_size(1, threads), amdgpu_waves_per_eu(waves)))
+#endif
+#define DEVICE __device__ inline __attribute__((always_inline))
+
+extern "C" __device__ int printf(const char* format, ...);
+
+// ---- Threads
+
+DEVICE i32 thread_index() { return __builtin_amdgcn_workitem_id_x(); }
+
+DEVICE i32 block_index() { return __builtin_amdgcn_workgroup_id_x(); }
+
+DEVICE i32 block_count() { return __builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x(); }
+
+DEVICE i32 warp_index() {
+  return u32(__builtin_amdgcn_readfirstlane(thread_index())) / __builtin_amdgcn_wavefrontsize();
+}
+
+DEVICE u32 shuffle_word(u32 bits, int lane_mask) {
+  const int lane = thread_index() % __builtin_amdgcn_wavefrontsize();
+  return __builtin_amdgcn_ds_bpermute(4 * (lane ^ lane_mask), bits);
+}
+
+DEVICE bool any_lane(bool condition) { return __builtin_amdgcn_ballot_w64(condition) != 0; }
+
+DEVICE void sync_warp() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+DEVICE void sync_block() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+DEVICE void fail(u32* record, i32 site) {
+  *(volatile u32*)record = site;
+  __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+  __builtin_trap();
+}
+
+// ---- Shared memory
+
+DEVICE u32 shared_base() { return 0; }
+
+DEVICE void* shared_at(u32 address) {
+  extern __shared__ __attribute__((aligned(1024))) u8 shared_memory[];
+  return shared_memory + address;
+}
+
+// ---- Atomics that the hardware has
+
+template <class T> DEVICE T compare_and_swap(void* place, T expected, T value) {
+  __hip_atomic_compare_exchange_strong((T*)place, &expected, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                       __HIP_MEMORY_SCOPE_AGENT);
+  return expected;
+}
+
+template <class T> DEVICE T native_add(void* place, T value) {
+  return __hip_atomic_fetch_add((T*)place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T> DEVICE T native_min(void* place, T value) {
+  return __hip_atomic_fetch_min((T*)place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T> DEVICE T native_max(void* place, T value) {
+  return __hip_atomic_fetch_max((T*)place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T> DEVICE T native_and(void* place, T value) {
+  return __hip_atomic_fetch_and((T*)place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T> DEVICE T native_or(void* place, T value) {
+  return __hip_atomic_fetch_or((T*)place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T> DEVICE T native_xor(void* place, T value) {
+  return __hip_atomic_fetch_xor((T*)place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T> DEVICE T native_exchange(void* place, T value) {
+  return __hip_atomic_exchange((T*)place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+// ---- Arithmetic
+
+struct f16 {
+  u16 bits;
+  f16() = default;
+  DEVICE explicit f16(f32 x) : bits(bitcast<u16>(_Float16(x))) {}
+  DEVICE operator f32() const { return bitcast<_Float16>(bits); }
+};
+
+template <class F> DEVICE F unfused_mul(F a, F b) {
+#pragma clang fp contract(off)
+  return a * b;
+}
+
+// The hardware's reciprocal neither takes nor gives subnormals, so a divisor near either end is scaled first.
+DEVICE f32 fast_div(f32 a, f32 b) {
+  const f32 scale = fabsf(b) > 0x1p126f ? 0.25f : fabsf(b) < 0x1p-126f ? 0x1p24f : 1.0f;
+  return a * scale * normal_reciprocal(b * scale);
+}
+
+DEVICE f32 normal_reciprocal(f32 x) { return __builtin_amdgcn_rcpf(x); }
+
+DEVICE f32 fast_exp2(f32 x) { return __builtin_amdgcn_exp2f(x); }
+
+DEVICE f32 fast_log2(f32 x) { return log2f(x); }
+
+DEVICE f32 fast_sqrt(f32 x) { return sqrtf(x); }
+
+DEVICE f32 fast_rsqrt(f32 x) { return rsqrtf(x); }

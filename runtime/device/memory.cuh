@@ -1,0 +1,108 @@
+// Moving data, on any GPU. See types.cuh for how these files are read.
+
+template <int BYTES> struct Chunk { struct alignas(BYTES) __attribute__((may_alias)) Type { u32 words[BYTES / 4]; }; };
+template <> struct Chunk<2> { typedef u16 __attribute__((may_alias)) Type; };
+template <> struct Chunk<1> { typedef u8 Type; };
+
+// One aligned access on each side.
+template <int BYTES> DEVICE void copy_bytes(void* to, const void* from) {
+  *(typename Chunk<BYTES>::Type*)to = *(const typename Chunk<BYTES>::Type*)from;
+}
+
+template <class T> DEVICE T read(const void* from) {
+  T value;
+  copy_bytes<sizeof(T)>(&value, from);
+  return value;
+}
+
+template <class T> DEVICE void write(void* to, T value) { copy_bytes<sizeof(T)>(to, &value); }
+
+DEVICE u32 word(const void* registers) { return read<u32>(registers); }
+
+template <class T> DEVICE void convert_pair(T* to, f32 low, f32 high) {
+  write(to, u32(T(high).bits) << 16 | T(low).bits);
+}
+
+template <int BYTES> DEVICE u32 swizzle(u32 address) { return BYTES ? address ^ (address >> 3 & (BYTES - 16)) : address; }
+
+template <class T> DEVICE T shuffle_xor(T value, int lane_mask) {
+  const auto bits = bits_of(value);
+  u64 other = shuffle_word(u32(bits), lane_mask);
+  if constexpr (sizeof(T) == 8) other |= u64(shuffle_word(u32(bits >> 32), lane_mask)) << 32;
+  return bitcast<T>(decltype(bits)(other));
+}
+
+template <class T> DEVICE T load_nibble(const u8* byte, int high) { return from_nibble<T>(read<u8>(byte) >> 4 * high); }
+
+// Atomic, since another thread may be storing the byte's other half.
+template <class T> DEVICE void store_nibble(u8* byte, int high, T value) {
+  atomic_update<u8>(byte, [=](u8 old) { return u8((old & 0xF0 >> 4 * high) | (bits_of(value) & 15) << 4 * high); });
+}
+
+// ---- Atomics: relaxed, on global or shared memory, and each returns the old value
+
+// Swaps the aligned word that holds the value until no other thread has come between.
+template <class T, class Change> DEVICE T atomic_update(void* place, Change change) {
+  using Word = Unsigned<sizeof(T) == 8 ? 8 : 4>;
+  using Bits = Unsigned<sizeof(T)>;
+  const int offset = u64(place) % sizeof(Word);
+  for (Word seen = 0;;) {
+    const Bits old = Bits(seen >> 8 * offset);
+    const Word flips = Word(old ^ bits_of(change(bitcast<T>(old)))) << 8 * offset;
+    const Word found = compare_and_swap<Word>((u8*)place - offset, seen, seen ^ flips);
+    if (found == seen) return bitcast<T>(old);
+    seen = found;
+  }
+}
+
+template <class T> constexpr bool is_wide_integer = false;
+template <> constexpr bool is_wide_integer<i32> = true;
+template <> constexpr bool is_wide_integer<u32> = true;
+template <> constexpr bool is_wide_integer<i64> = true;
+template <> constexpr bool is_wide_integer<u64> = true;
+
+template <class T> DEVICE T narrow_atomic_add(void* place, T value) {
+  return atomic_update<T>(place, [=](T old) { return T(old + value); });
+}
+
+template <class T> DEVICE T atomic_add(void* place, T value) {
+  if constexpr (is_wide_integer<T>) return T(native_add(place, bits_of(value)));
+  else return narrow_atomic_add(place, value);
+}
+DEVICE f32 atomic_add(void* place, f32 value) { return native_add(place, value); }
+DEVICE f64 atomic_add(void* place, f64 value) { return native_add(place, value); }
+
+template <class T> DEVICE T atomic_min(void* place, T value) {
+  if constexpr (is_wide_integer<T>) return native_min(place, value);
+  else return atomic_update<T>(place, [=](T old) { return precedes(value, old) || value != value ? value : old; });
+}
+
+template <class T> DEVICE T atomic_max(void* place, T value) {
+  if constexpr (is_wide_integer<T>) return native_max(place, value);
+  else return atomic_update<T>(place, [=](T old) { return precedes(old, value) || value != value ? value : old; });
+}
+
+template <class T> DEVICE T atomic_and(void* place, T value) {
+  if constexpr (sizeof(T) >= 4) return T(native_and(place, bits_of(value)));
+  else return atomic_update<T>(place, [=](T old) { return T(old & value); });
+}
+
+template <class T> DEVICE T atomic_or(void* place, T value) {
+  if constexpr (sizeof(T) >= 4) return T(native_or(place, bits_of(value)));
+  else return atomic_update<T>(place, [=](T old) { return T(old | value); });
+}
+
+template <class T> DEVICE T atomic_xor(void* place, T value) {
+  if constexpr (sizeof(T) >= 4) return T(native_xor(place, bits_of(value)));
+  else return atomic_update<T>(place, [=](T old) { return T(old ^ value); });
+}
+
+template <class T> DEVICE T atomic_exchange(void* place, T value) {
+  if constexpr (sizeof(T) >= 4) return bitcast<T>(native_exchange(place, bits_of(value)));
+  else return atomic_update<T>(place, [=](T) { return value; });
+}
+
+template <class T> DEVICE T atomic_cas(void* place, T expected, T value) {
+  if constexpr (sizeof(T) >= 4) return bitcast<T>(compare_and_swap(place, bits_of(expected), bits_of(value)));
+  else return atomic_update<T>(place, [=](T old) { return bits_of(old) == bits_of(expected) ? value : old; });
+}

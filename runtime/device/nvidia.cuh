@@ -1,0 +1,195 @@
+// Primitives of every NVIDIA card from sm_80 on. See types.cuh for how these files are read.
+
+// ---- Threads
+
+DEVICE i32 thread_index() { return threadIdx.x; }
+
+DEVICE i32 block_index() { return blockIdx.x; }
+
+DEVICE i32 block_count() { return gridDim.x; }
+
+DEVICE i32 warp_index() {  // the shuffle tells ptxas that the value is the same in all lanes
+  u32 first;
+  asm volatile("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(first) : "r"(threadIdx.x));
+  return first / 32;
+}
+
+DEVICE u32 shuffle_word(u32 bits, int lane_mask) {
+  u32 other;
+  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=r"(other) : "r"(bits), "r"(lane_mask));
+  return other;
+}
+
+DEVICE bool any_lane(bool condition) {
+  u32 any;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.any.pred p, p, -1; selp.u32 %0, 1, 0, p; }"
+               : "=r"(any) : "r"(u32(condition)));
+  return any;
+}
+
+DEVICE void sync_warp() { asm volatile("bar.warp.sync -1;" ::: "memory"); }
+
+DEVICE void sync_block() { asm volatile("bar.sync 0;" ::: "memory"); }
+
+template <int THREADS> DEVICE void sync_threads() { asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory"); }
+
+// Makes no call: one anywhere in a kernel slows its asynchronous products.
+DEVICE void fail(u32* record, i32 site) {
+  *(volatile u32*)record = site;
+  asm volatile("fence.sc.sys;" ::: "memory");
+  asm volatile("trap;");
+}
+
+// ---- Shared memory
+
+DEVICE u32 shared_base() {
+  extern __shared__ __align__(1024) u8 shared_memory[];
+  return u32(__cvta_generic_to_shared(shared_memory));
+}
+
+DEVICE void* shared_at(u32 address) { return __cvta_shared_to_generic(address); }
+
+// Writes zeros, and reads nothing, unless `inside`.
+template <int BYTES> DEVICE void copy_async(u32 to, const void* from, bool inside) {
+  const u32 size = inside ? BYTES : 0;
+  if constexpr (BYTES == 16)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(size) : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(BYTES), "r"(size)
+                 : "memory");
+}
+
+DEVICE void copy_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int PENDING> DEVICE void copy_async_wait() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+// Loads COUNT 8x8 matrices of 16-bit elements. Each lane gives the address of one row.
+template <int COUNT, bool TRANSPOSED> DEVICE void load_matrices(void* registers, u32 address) {
+  u32 r[COUNT];
+  if constexpr (COUNT == 1 && !TRANSPOSED)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(r[0]) : "r"(address) : "memory");
+  if constexpr (COUNT == 1 && TRANSPOSED)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%0}, [%1];" : "=r"(r[0]) : "r"(address) : "memory");
+  if constexpr (COUNT == 2 && !TRANSPOSED)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(r[0]), "=r"(r[1]) : "r"(address) : "memory");
+  if constexpr (COUNT == 2 && TRANSPOSED)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(r[0]), "=r"(r[1]) : "r"(address) : "memory");
+  if constexpr (COUNT == 4 && !TRANSPOSED)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(address) : "memory");
+  if constexpr (COUNT == 4 && TRANSPOSED)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(address) : "memory");
+#pragma unroll
+  for (int i = 0; i < COUNT; ++i) write((u32*)registers + i, r[i]);
+}
+
+// ---- Atomics that the hardware has
+
+template <class T> DEVICE T compare_and_swap(void* place, T expected, T value) {
+  return atomicCAS((T*)place, expected, value);
+}
+
+template <class T> DEVICE T native_add(void* place, T value) { return atomicAdd((T*)place, value); }
+
+template <class T> DEVICE T native_min(void* place, T value) { return atomicMin((T*)place, value); }
+
+template <class T> DEVICE T native_max(void* place, T value) { return atomicMax((T*)place, value); }
+
+template <class T> DEVICE T native_and(void* place, T value) { return atomicAnd((T*)place, value); }
+
+template <class T> DEVICE T native_or(void* place, T value) { return atomicOr((T*)place, value); }
+
+template <class T> DEVICE T native_xor(void* place, T value) { return atomicXor((T*)place, value); }
+
+template <class T> DEVICE T native_exchange(void* place, T value) { return atomicExch((T*)place, value); }
+
+template <class T> DEVICE T narrow_atomic_add(void* place, T value) {
+  return atomic_update<T>(place, [=](T old) { return T(old + value); });
+}
+DEVICE f16 narrow_atomic_add(void* place, f16 value) {
+  f16 old;
+  asm volatile("atom.add.noftz.f16 %0, [%1], %2;" : "=h"(old.bits) : "l"(place), "h"(value.bits) : "memory");
+  return old;
+}
+#if __CUDA_ARCH__ >= 900
+DEVICE bf16 narrow_atomic_add(void* place, bf16 value) {
+  bf16 old;
+  asm volatile("atom.add.noftz.bf16 %0, [%1], %2;" : "=h"(old.bits) : "l"(place), "h"(value.bits) : "memory");
+  return old;
+}
+#endif
+
+// ---- Conversions
+
+struct f16 {
+  u16 bits;
+  f16() = default;
+  DEVICE explicit f16(f32 x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+  DEVICE operator f32() const {
+    f32 x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+  }
+  static DEVICE u32 pack(f32 low, f32 high) {
+    u32 pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+};
+
+struct bf16 {
+  u16 bits;
+  bf16() = default;
+  DEVICE explicit bf16(f32 x) { asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+  DEVICE operator f32() const { return bitcast<f32>(u32(bits) << 16); }
+  static DEVICE u32 pack(f32 low, f32 high) {
+    u32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+};
+
+struct tf32 {
+  u32 bits;
+  tf32() = default;
+#if __CUDA_ARCH__ >= 900
+  DEVICE explicit tf32(f32 x) { asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x)); }
+#else  // the only conversion in hardware rounds ties away from zero
+  DEVICE explicit tf32(f32 x) : bits(round_off<13>(x) << 13) {}
+#endif
+  DEVICE operator f32() const { return bitcast<f32>(bits); }
+};
+
+template <class T> DEVICE void convert_pair(T* to, f32 low, f32 high) { write(to, T::pack(low, high)); }
+
+DEVICE i32 saturate_i32(f32 x) {
+  i32 y;
+  asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(y) : "f"(x));
+  return y;
+}
+
+// ---- Arithmetic
+
+DEVICE f32 min_f32(f32 a, f32 b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+
+DEVICE f32 max_f32(f32 a, f32 b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+
+DEVICE f32 unfused_mul(f32 a, f32 b) { asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+DEVICE f64 unfused_mul(f64 a, f64 b) { asm("mul.rn.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
+
+DEVICE f32 fast_div(f32 a, f32 b) { asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+
+DEVICE f32 normal_reciprocal(f32 x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+
+DEVICE f32 fast_exp2(f32 x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+
+DEVICE f32 fast_log2(f32 x) { asm("lg2.approx.f32 %0, %0;" : "+f"(x)); return x; }
+
+DEVICE f32 fast_sqrt(f32 x) { asm("sqrt.approx.f32 %0, %0;" : "+f"(x)); return x; }
+
+DEVICE f32 fast_rsqrt(f32 x) { asm("rsqrt.approx.f32 %0, %0;" : "+f"(x)); return x; }

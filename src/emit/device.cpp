@@ -1,0 +1,188 @@
+#include "emit/device.h"
+
+#include <algorithm>
+
+#include "emit/spelling.h"
+
+namespace tilec {
+namespace {
+
+constexpr int simd_units_per_amd_core = 4;
+constexpr size_t longest_shared_line = 100;
+
+/// The second launch bound: blocks on a core for CUDA, but waves on one SIMD unit for HIP.
+int occupancy_bound(const Launch& launch, const Target& target) {
+  if (target.vendor == Vendor::nvidia) return launch.blocks_per_core;
+  return std::max(1, launch.blocks_per_core * launch.threads / target.lanes / simd_units_per_amd_core);
+}
+
+bool is_one_liner(const Block& block) {
+  return block.size() == 1 &&
+         (block[0].as<Assign>() != nullptr || block[0].as<Call>() != nullptr || block[0].as<Break>() != nullptr);
+}
+
+}  // namespace
+
+std::string DevicePrinter::add(const Launch& launch, const Target& target, const std::string& stem,
+                               const std::string& guard) {
+  survey(launch.body);
+  std::string entry = out_.names().fresh(stem + "_kernel");
+  out_.names().open();
+  std::vector<std::string> parameters;
+  parameters.reserve(launch.parameters.size());
+  for (const Parameter& parameter : launch.parameters) parameters.push_back(declaration(parameter));
+  const auto head = [&](int threads, int occupancy, std::string_view tail) {
+    out_.line(text("extern \"C\" __global__ void __launch_bounds__({}, {})", threads, occupancy));
+    out_.list(entry, parameters, tail);
+  };
+
+  out_.line("");
+  if (!guard.empty()) out_.line("#if " + guard);
+  head(launch.threads, occupancy_bound(launch, target), " {");
+  nested(launch.body);
+  out_.line("}");
+  if (!guard.empty()) {
+    out_.line("#else  // the launcher sees this bound, and looks for another variant");
+    head(1, 1, " {}");
+    out_.line("#endif");
+  }
+  out_.names().close();
+  return entry;
+}
+
+void DevicePrinter::comment(const std::string& words) { out_.line(words.empty() ? "" : as_comment("// " + words)); }
+
+std::string DevicePrinter::source() {
+  std::string code;
+  for (const std::string& definition : out_.exprs().definitions()) code += '\n' + definition;
+  code += out_.code();
+  return text("namespace tilec_device {{\n{}{}\n}}  // namespace tilec_device\n",
+              Library::of(side_of(vendor_)).needed_by(code), code);
+}
+
+void DevicePrinter::survey(const Block& body) {
+  read_.clear();
+  const std::function<void(const Expr&)> note = [&](const Expr& expr) {
+    if (const auto* symbol = std::get_if<Symbol>(&expr->payload)) read_.insert(symbol->get());
+    out_.exprs().define_functions(expr);
+  };
+  each_stmt(body, [&](const Stmt& stmt) {
+    for (const Expr& expr : exprs_of(stmt)) each_node(expr, note);
+  });
+}
+
+std::string DevicePrinter::declaration(const Parameter& parameter) {
+  if (parameter.kind == Parameter::Kind::pointer) {
+    const Tensor& tensor = parameter.tensor;
+    return text("{}{}* {}", tensor->role == Role::input ? "const " : "",
+                type_name(bits_of(tensor->type) == 4 ? Scalar::u8 : tensor->type), out_.names().declare(tensor));
+  }
+  std::string_view type = type_name(parameter.symbol->type);
+  if (parameter.kind == Parameter::Kind::map) type = "const __grid_constant__ TensorMap";
+  if (parameter.kind == Parameter::Kind::failure) type = "u32*";
+  return text("{} {}", type, out_.names().declare(parameter.symbol));
+}
+
+void DevicePrinter::nested(const Block& block) {
+  out_.open();
+  for (const Stmt& stmt : block) statement(stmt);
+  out_.close();
+}
+
+void DevicePrinter::statement(const Stmt& stmt) {
+  out_.cite(stmt.where);
+  if (const std::optional<std::string> line = one_liner(stmt)) {
+    out_.line(*line);
+  } else if (const auto* let = stmt.as<Let>()) {
+    const bool is_read = read_.contains(let->symbol.get());
+    if (!is_read && !let->symbol->is_mutable && let->value->op == Op::primitive) {
+      out_.line(out_.exprs().typed(let->value) + ';');
+    } else {
+      out_.let(*let, is_read);
+    }
+  } else if (const auto* array = stmt.as<Array>()) {
+    out_.line(text("{}alignas(16) {} {}[{}];", read_.contains(array->symbol.get()) ? "" : "[[maybe_unused]] ",
+                   type_name(array->symbol->type), out_.names().declare(array->symbol), array->count));
+  } else if (const auto* choice = stmt.as<If>()) {
+    branch(*choice);
+  } else if (const auto* counted = stmt.as<Loop>()) {
+    loop(*counted);
+  } else if (const auto* endless = stmt.as<While>()) {
+    controlled("while (true)", endless->body);
+  } else {
+    throw InternalError("this is not in the threads form: {}", to_string(Block{stmt}));
+  }
+}
+
+std::optional<std::string> DevicePrinter::one_liner(const Stmt& stmt) {
+  if (const auto* assign = stmt.as<Assign>()) {
+    const Expr target = assign->position ? element(assign->symbol, assign->position) : ref(assign->symbol);
+    return out_.exprs().assignment(target, assign->value) + ';';
+  }
+  if (const auto* call = stmt.as<Call>()) return out_.exprs().typed(call->primitive) + ';';
+  if (stmt.as<Break>() != nullptr) return "break;";
+  return std::nullopt;
+}
+
+/// A head such as `if (c)` with its body, on one line if they are short.
+void DevicePrinter::controlled(const std::string& head, const Block& body) {
+  const std::optional<std::string> line = body.size() == 1 ? one_liner(body[0]) : std::nullopt;
+  if (line && head.size() + line->size() < longest_shared_line) {
+    out_.line(text("{} {}", head, *line));
+    return;
+  }
+  out_.line(head + " {");
+  nested(body);
+  out_.line("}");
+}
+
+void DevicePrinter::branch(const If& first) {
+  const std::string head = text("if ({})", out_.exprs().typed(first.condition));
+  if (first.otherwise.empty()) {
+    if (is_one_liner(first.then)) out_.cite(first.then[0].where);
+    controlled(head, first.then);
+    return;
+  }
+  if (first.then.empty()) {
+    controlled(text("if ({})", out_.exprs().typed(negation(first.condition))), first.otherwise);
+    return;
+  }
+  out_.line(head + " {");
+  const If* link = &first;
+  nested(link->then);
+  while (link->otherwise.size() == 1 && link->otherwise[0].as<If>() != nullptr) {
+    link = link->otherwise[0].as<If>();
+    out_.line(text("}} else if ({}) {{", out_.exprs().typed(link->condition)));
+    nested(link->then);
+  }
+  if (!link->otherwise.empty()) {
+    out_.line("} else {");
+    nested(link->otherwise);
+  }
+  out_.line("}");
+}
+
+void DevicePrinter::loop(const Loop& loop) {
+  ExprPrinter& exprs = out_.exprs();
+  if (is_one_liner(loop.body)) out_.cite(loop.body[0].where);
+  if (loop.unroll != 0) out_.line(loop.unroll < 0 ? "#pragma unroll" : text("#pragma unroll {}", loop.unroll));
+  const std::string from = exprs.loose(loop.from);
+  out_.names().open();
+  const std::string index = out_.names().declare(loop.index);
+  const std::string step = integer_value(loop.step) == 1 ? "++" + index : text("{} += {}", index, exprs.loose(loop.step));
+  const std::string condition = exprs.typed(less(ref(loop.index), loop.to));
+  controlled(text("for ({} {} = {}; {}; {})", type_name(loop.index->type), index, from, condition, step), loop.body);
+  out_.names().close();
+}
+
+DeviceSource print_device(const Kernel& kernel, const Target& target, const PrintOptions& options) {
+  DevicePrinter printer(target.vendor, options);
+  DeviceSource source;
+  each_stmt(kernel.body, [&](const Stmt& stmt) {
+    if (const auto* launch = stmt.as<Launch>()) source.entries.push_back(printer.add(*launch, target, launch->name));
+  });
+  source.text = printer.source();
+  return source;
+}
+
+}  // namespace tilec

@@ -1,0 +1,78 @@
+// Scalar expressions as C++ that means what the language says.
+#pragma once
+
+#include <optional>
+
+#include "emit/emit.h"
+#include "emit/names.h"
+
+namespace tilec {
+
+/// The C++ name of a type, as runtime/device/types.cuh defines it.
+std::string_view type_name(Scalar type);
+
+class ExprPrinter {
+ public:
+  ExprPrinter(Side side, const PrintOptions& options, Names& names) : side_(side), options_(options), names_(&names) {}
+
+  /// C++ of exactly the expression's type.
+  std::string typed(const Expr& expr);
+
+  /// For where C++ converts to that type by itself, so that `0` will do for `0ll`.
+  std::string loose(const Expr& expr);
+
+  /// `target = value`, or `target += ...` where the value allows it.
+  std::string assignment(const Expr& target, const Expr& value);
+
+  /// Takes note of the functions that an expression brings with it. Call it before anything local is named.
+  void define_functions(const Expr& expr);
+  const std::vector<std::string>& definitions() const { return definitions_; }
+
+ private:
+  // clang-format off
+  enum class Level : uint8_t {
+    conditional, logical_or, logical_and, bit_or, bit_xor, bit_and, comparison, shift, sum, product, unary, postfix,
+  };
+  // clang-format on
+
+  struct Code {
+    std::string text;
+    Level level = Level::postfix;
+
+    std::string within(Level outer) const { return level < outer ? "(" + text + ")" : text; }
+  };
+
+  struct Infix {
+    std::string_view sign;
+    Level level;
+    Expr left, right;
+  };
+
+  Code print(const Expr& expr);
+  Code print_loosely(const Expr& expr);
+  static Code literal(Scalar type, Number value);
+  static Code float_literal(Scalar type, double value);
+  std::optional<Infix> as_infix(const Expr& expr) const;
+  static std::optional<Infix> as_integer_infix(const Expr& expr);
+  Code infix(const Infix& parts);
+  Code prefix(char sign, const Expr& operand);
+  Code conditional(const Expr& expr);
+  Code call(std::string_view function, const std::vector<Expr>& arguments);
+  Code integer_function(const Expr& expr);
+  Code float_function(const Expr& expr);
+  Code conversion(Scalar to, const Expr& value);
+  Code reinterpretation(Scalar to, const Expr& value);
+  Code pointer(const Expr& expr);
+  Code primitive_call(const Expr& expr);
+  std::string native_signature(const Expr& expr) const;
+  bool is_precise(const Expr& expr) const;
+
+  Side side_;
+  PrintOptions options_;
+  Names* names_;
+  std::vector<std::string> definitions_;
+  std::unordered_set<std::string> defined_;
+  std::unordered_map<std::string, std::string> native_names_;  // by `native_signature`
+};
+
+}  // namespace tilec

@@ -1,0 +1,45 @@
+// Indented lines of C++, with the names that are in scope at each.
+#pragma once
+
+#include "emit/expression.h"
+
+namespace tilec {
+
+class Writer {
+ public:
+  Writer(Side side, const PrintOptions& options) : names_(side), exprs_(side, options, names_) {}
+  Writer(const Writer&) = delete;
+  Writer(Writer&&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  Writer& operator=(Writer&&) = delete;
+  ~Writer() = default;
+
+  Names& names() { return names_; }
+  ExprPrinter& exprs() { return exprs_; }
+  const std::string& code() const { return code_; }
+
+  /// A directive and an empty line are not indented.
+  void line(std::string_view content);
+
+  /// `head(items)tail`, on as many lines as it needs.
+  void list(const std::string& head, const std::vector<std::string>& items, std::string_view tail);
+
+  /// Indents what follows, in a scope of its own.
+  void open();
+  void close();
+
+  /// Quotes the source line in a comment, unless it was the last one quoted.
+  void cite(const Span& where);
+
+  /// Declares the symbol, `const` unless it is mutable.
+  void let(const Let& let, bool is_read = true);
+
+ private:
+  Names names_;
+  ExprPrinter exprs_;
+  std::string code_;
+  size_t indent_ = 0;
+  Span cited_;
+};
+
+}  // namespace tilec
