@@ -1,1 +1,202 @@
-// Support for the launcher.
+// What an ahead-of-time launcher needs on the host. See types.cuh for how these files are read.
+// For HIP, the printer respells the `cuda` prefix of the runtime's names.
+
+#undef DEVICE
+#define DEVICE inline
+
+DEVICE f32 rsqrtf(f32 x) { return f32(1 / sqrt(f64(x))); }
+
+DEVICE f64 rsqrt(f64 x) { return 1 / sqrt(x); }
+
+// ---- Status
+
+#define TILEC_TRY(step) \
+  if (const tilec_status tilec_result = step; tilec_result.code != TILEC_OK) return tilec_result
+
+DEVICE tilec_status refusal(tilec_code code, const char* format, ...) {
+  tilec_status status = {code, {}};
+  va_list values;
+  va_start(values, format);
+  vsnprintf(status.message, sizeof status.message, format, values);
+  va_end(values);
+  return status;
+}
+
+DEVICE tilec_status status_of(cudaError_t error, const char* step, tilec_code code = TILEC_RUNTIME_ERROR) {
+  if (error == cudaSuccess) return {};
+  (void)cudaGetLastError();
+  return refusal(code, "%s: %s", step, cudaGetErrorString(error));
+}
+
+// ---- Arguments
+
+struct TensorArgument {
+  const char* name;
+  const void* data;
+  int element_bytes, rank;
+  const i64 *sizes, *strides;
+  bool is_empty() const {
+    for (int d = 0; d < rank; ++d)
+      if (sizes[d] == 0) return true;
+    return false;
+  }
+  // The bytes that lie before `data` (side -1), or from it on (side 1).
+  i64 reach(int side) const {
+    i64 elements = side > 0;
+    for (int d = 0; d < rank; ++d)
+      if (sizes[d] > 1 && strides[d] * side > 0) elements += (sizes[d] - 1) * strides[d] * side;
+    return elements * element_bytes;
+  }
+  bool is_dense() const {
+    f64 bytes = element_bytes;
+    for (int d = 0; d < rank; ++d) bytes *= f64(sizes[d]);
+    return bytes == f64(reach(-1) + reach(1));
+  }
+};
+
+DEVICE tilec_status check_tensor(const TensorArgument& tensor, bool is_written) {
+  f64 bytes = 0;
+  for (int d = 0; d < tensor.rank; ++d) {
+    if (tensor.sizes[d] < 0)
+      return refusal(TILEC_BAD_ARGUMENT, "size %d of `%s` is %lld", d, tensor.name, tensor.sizes[d]);
+    bytes += (f64(tensor.sizes[d]) - 1) * fabs(f64(tensor.strides[d])) * tensor.element_bytes;
+  }
+  if (tensor.is_empty()) return {};
+  if (bytes > 0x1p62) return refusal(TILEC_BAD_ARGUMENT, "`%s` spans %g bytes", tensor.name, bytes);
+  if (tensor.data == nullptr) return refusal(TILEC_BAD_ARGUMENT, "`%s` is a null pointer", tensor.name);
+  if (u64(tensor.data) % tensor.element_bytes != 0)
+    return refusal(TILEC_BAD_ARGUMENT, "`%s` is at %p, which is not a multiple of its element's %d bytes", tensor.name,
+                   tensor.data, tensor.element_bytes);
+  // Two elements coincide if a few steps along one dimension are as long as none, or as one along another.
+  for (int d = 0; is_written && d < tensor.rank; ++d) {
+    if (tensor.sizes[d] == 1) continue;
+    bool overlaps = tensor.strides[d] == 0;
+    for (int e = 0; e < tensor.rank && !overlaps; ++e)
+      overlaps = e != d && tensor.sizes[e] > 1 && tensor.strides[e] % tensor.strides[d] == 0 &&
+                 wrap_abs(tensor.strides[e] / tensor.strides[d]) < tensor.sizes[d];
+    if (overlaps) return refusal(TILEC_BAD_ARGUMENT, "`%s` is written, but overlaps itself", tensor.name);
+  }
+  return {};
+}
+
+// Views with gaps may interleave, so those count as overlapping only where they start together.
+DEVICE tilec_status check_apart(const TensorArgument& written, const TensorArgument& other, bool may_be_the_same) {
+  if (written.is_empty() || other.is_empty()) return {};
+  const i64 distance = i64(other.data) - i64(written.data);
+  bool same = distance == 0 && written.element_bytes == other.element_bytes && written.rank == other.rank;
+  for (int d = 0; same && d < written.rank; ++d)
+    same = written.sizes[d] == other.sizes[d] && (written.sizes[d] == 1 || written.strides[d] == other.strides[d]);
+  const bool meet = distance - other.reach(-1) < written.reach(1) && -distance - written.reach(-1) < other.reach(1);
+  if (same ? may_be_the_same : distance != 0 && !(meet && written.is_dense() && other.is_dense())) return {};
+  return refusal(TILEC_BAD_ARGUMENT, "`%s` is written, but overlaps `%s`", written.name, other.name);
+}
+
+// ---- The device
+
+struct Gpu {
+  int cores, shared_bytes;
+};
+
+DEVICE tilec_status find_gpu(Gpu& gpu) {
+  int index = 0;
+  TILEC_TRY(status_of(cudaGetDevice(&index), "no device", TILEC_NO_DEVICE));
+  TILEC_TRY(status_of(cudaDeviceGetAttribute(&gpu.cores, cudaDevAttrMultiProcessorCount, index), "no device",
+                      TILEC_NO_DEVICE));
+  return status_of(cudaDeviceGetAttribute(&gpu.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, index),
+                   "no device", TILEC_NO_DEVICE);
+}
+
+// Where the compiler was not asked for an architecture that suits a kernel, it is missing or is an empty one.
+template <class Kernel> DEVICE bool can_run(const Gpu& gpu, Kernel* kernel, int shared_bytes) {
+  cudaFuncAttributes attributes;
+  if (status_of(cudaFuncGetAttributes(&attributes, (const void*)kernel), "").code != TILEC_OK) return false;
+  return attributes.maxThreadsPerBlock > 1 && shared_bytes <= gpu.shared_bytes;
+}
+
+template <class Kernel, class... Arguments>
+DEVICE tilec_status launch_kernel(Kernel* kernel, i64 blocks, int threads, int shared_bytes, void* stream,
+                                  const Arguments&... arguments) {
+  if (blocks <= 0) return {};
+  if (blocks > 0x7FFFFFFF) return refusal(TILEC_BAD_ARGUMENT, "the sizes need %lld blocks, above 2^31 - 1", blocks);
+  if (shared_bytes > 48 * 1024) {
+    TILEC_TRY(status_of(
+        cudaFuncSetAttribute((const void*)kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+        "asking for shared memory"));
+  }
+  void* pointers[] = {(void*)&arguments..., nullptr};
+  return status_of(
+      cudaLaunchKernel((const void*)kernel, dim3(u32(blocks)), dim3(threads), pointers, shared_bytes, (cudaStream_t)stream),
+      "launching");
+}
+
+// A dense tensor that lives as long as the work queued on the stream before it goes out of scope.
+template <int RANK> struct ScratchTensor {
+  void* stream;
+  i64 sizes[RANK + 1];
+  i64 strides[RANK + 1] = {};
+  void* data = nullptr;
+  tilec_status allocate(int element_bytes) {
+    i64 elements = 1;
+    for (int d = RANK - 1; d >= 0; --d) {
+      if (sizes[d] < 0 || f64(elements) * f64(sizes[d]) > 0x1p56)
+        return refusal(TILEC_BAD_ARGUMENT, "size %d of a scratch tensor would be %lld", d, sizes[d]);
+      strides[d] = elements;
+      elements *= sizes[d];
+    }
+    if (elements == 0) return {};
+    return status_of(cudaMallocAsync(&data, elements * element_bytes, (cudaStream_t)stream), "allocating scratch");
+  }
+  ~ScratchTensor() {
+    if (data != nullptr) (void)cudaFreeAsync(data, (cudaStream_t)stream);
+  }
+};
+
+// Dimensions go from the innermost; the innermost has no stride. An empty tensor leaves the map as it is.
+DEVICE tilec_status encode_map(CUtensorMap& map, const void* data, int element_bytes, int swizzle_bytes, int rank,
+                               const u64 (&sizes)[5], const u64 (&byte_strides)[4], const u32 (&box)[5]) {
+  for (int d = 0; d < rank; ++d)
+    if (i64(sizes[d]) <= 0) return {};
+  void* encode = nullptr;
+  TILEC_TRY(status_of(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &encode, 12000, cudaEnableDefault),
+                      "finding cuTensorMapEncodeTiled"));
+  if (encode == nullptr) return refusal(TILEC_RUNTIME_ERROR, "the driver has no cuTensorMapEncodeTiled");
+  const u32 steps[5] = {1, 1, 1, 1, 1};
+  const CUresult result = ((decltype(&cuTensorMapEncodeTiled))encode)(
+      &map,
+      element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+      : element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+      : element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                           : CU_TENSOR_MAP_DATA_TYPE_UINT64,
+      rank, (void*)data, (const cuuint64_t*)sizes, (const cuuint64_t*)byte_strides, box, steps,
+      CU_TENSOR_MAP_INTERLEAVE_NONE,
+      swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+      : swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+      : swizzle_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+                            : CU_TENSOR_MAP_SWIZZLE_NONE,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (result != CUDA_SUCCESS) return refusal(TILEC_RUNTIME_ERROR, "cuTensorMapEncodeTiled gave error %d", int(result));
+  return {};
+}
+
+// ---- Checks that fail on the device
+
+// For each of a kernel's launches, the number of the site that failed, or 0. The memory is the program's own, so that it
+// can still be read once the trap has ended the device's context.
+template <int COUNT> struct alignas(4096) FailureRecord {
+  volatile u32 sites[COUNT];
+  tilec_status show_to_device(u32*& address) {
+    if (status_of(cudaHostGetDevicePointer((void**)&address, this, 0), "").code == TILEC_OK) return {};
+    // Registering is no part of a graph that may be being captured. It fails, harmlessly, if another thread was first.
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    (void)cudaThreadExchangeStreamCaptureMode(&mode);
+    status_of(cudaHostRegister(this, sizeof *this, cudaHostRegisterPortable | cudaHostRegisterMapped), "");
+    (void)cudaThreadExchangeStreamCaptureMode(&mode);
+    return status_of(cudaHostGetDevicePointer((void**)&address, this, 0), "mapping the record of failed checks");
+  }
+  tilec_status take(int launch, const char* const* messages) {
+    const u32 site = sites[launch];
+    if (site == 0) return {};
+    sites[launch] = 0;
+    return refusal(TILEC_CHECK_FAILED, "%s", messages[site - 1]);
+  }
+};

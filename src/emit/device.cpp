@@ -10,6 +10,15 @@ namespace {
 constexpr int simd_units_per_amd_core = 4;
 constexpr size_t longest_shared_line = 100;
 
+constexpr std::string_view nvidia_warnings =
+    "// Unused values, unreachable code and comparisons whose outcome is known are no faults here.\n"
+    "#pragma nv_diag_suppress 111, 128, 177, 186, 550\n";
+constexpr std::string_view amd_warnings =
+    "// Unused values and comparisons whose outcome is known are no faults here.\n"
+    "#pragma clang diagnostic ignored \"-Wunused\"\n"
+    "#pragma clang diagnostic ignored \"-Wunused-parameter\"\n"
+    "#pragma clang diagnostic ignored \"-Wtautological-compare\"\n";
+
 /// The second launch bound: blocks on a core for CUDA, but waves on one SIMD unit for HIP.
 int occupancy_bound(const Launch& launch, const Target& target) {
   if (target.vendor == Vendor::nvidia) return launch.blocks_per_core;
@@ -25,7 +34,7 @@ bool is_one_liner(const Block& block) {
 
 std::string DevicePrinter::add(const Launch& launch, const Target& target, const std::string& stem,
                                const std::string& guard) {
-  survey(launch.body);
+  define_functions(launch.body);
   std::string entry = out_.names().fresh(stem + "_kernel");
   out_.names().open();
   std::vector<std::string> parameters;
@@ -56,18 +65,15 @@ std::string DevicePrinter::source() {
   std::string code;
   for (const std::string& definition : out_.exprs().definitions()) code += '\n' + definition;
   code += out_.code();
-  return text("namespace tilec_device {{\n{}{}\n}}  // namespace tilec_device\n",
+  return text("{}\nnamespace tilec_device {{\n{}{}\n}}  // namespace tilec_device\n",
+              vendor_ == Vendor::amd ? amd_warnings : nvidia_warnings,
               Library::of(side_of(vendor_)).needed_by(code), code);
 }
 
-void DevicePrinter::survey(const Block& body) {
-  read_.clear();
-  const std::function<void(const Expr&)> note = [&](const Expr& expr) {
-    if (const auto* symbol = std::get_if<Symbol>(&expr->payload)) read_.insert(symbol->get());
-    out_.exprs().define_functions(expr);
-  };
+void DevicePrinter::define_functions(const Block& body) {
+  const std::function<void(const Expr&)> define = [&](const Expr& expr) { out_.exprs().define_functions(expr); };
   each_stmt(body, [&](const Stmt& stmt) {
-    for (const Expr& expr : exprs_of(stmt)) each_node(expr, note);
+    for (const Expr& expr : exprs_of(stmt)) each_node(expr, define);
   });
 }
 
@@ -94,15 +100,10 @@ void DevicePrinter::statement(const Stmt& stmt) {
   if (const std::optional<std::string> line = one_liner(stmt)) {
     out_.line(*line);
   } else if (const auto* let = stmt.as<Let>()) {
-    const bool is_read = read_.contains(let->symbol.get());
-    if (!is_read && !let->symbol->is_mutable && let->value->op == Op::primitive) {
-      out_.line(out_.exprs().typed(let->value) + ';');
-    } else {
-      out_.let(*let, is_read);
-    }
+    out_.let(*let);
   } else if (const auto* array = stmt.as<Array>()) {
-    out_.line(text("{}alignas(16) {} {}[{}];", read_.contains(array->symbol.get()) ? "" : "[[maybe_unused]] ",
-                   type_name(array->symbol->type), out_.names().declare(array->symbol), array->count));
+    const Symbol& symbol = array->symbol;
+    out_.line(text("alignas(16) {} {}[{}];", type_name(symbol->type), out_.names().declare(symbol), array->count));
   } else if (const auto* choice = stmt.as<If>()) {
     branch(*choice);
   } else if (const auto* counted = stmt.as<Loop>()) {

@@ -19,7 +19,7 @@ class DevicePrinter {
   std::string source();
 
  private:
-  void survey(const Block& body);
+  void define_functions(const Block& body);
   std::string declaration(const Parameter& parameter);
   void statement(const Stmt& stmt);
   std::optional<std::string> one_liner(const Stmt& stmt);
@@ -30,7 +30,6 @@ class DevicePrinter {
 
   Vendor vendor_;
   Writer out_;
-  std::unordered_set<const SymbolInfo*> read_;
 };
 
 }  // namespace tilec

@@ -21,6 +21,9 @@ class ExprPrinter {
   /// For where C++ converts to that type by itself, so that `0` will do for `0ll`.
   std::string loose(const Expr& expr);
 
+  /// As an operand of `&&`.
+  std::string conjunct(const Expr& expr) { return print(expr).within(Level::logical_and); }
+
   /// `target = value`, or `target += ...` where the value allows it.
   std::string assignment(const Expr& target, const Expr& value);
 

@@ -16,7 +16,7 @@ constexpr std::string_view reserved_words = R"(
   return short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try
   typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq
   threadIdx blockIdx blockDim gridDim warpSize printf main linux unix errno stdin stdout stderr math_errhandling
-  complex imaginary noreturn I L_tmpnam L_ctermid L_cuserid P_tmpdir sched_priority
+  complex imaginary noreturn I L_tmpnam L_ctermid L_cuserid P_tmpdir sched_priority CUtensorMap
 )";
 
 bool is_reserved(std::string_view name) {

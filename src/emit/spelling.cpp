@@ -86,6 +86,15 @@ std::string position_of(const Span& where) {
   return text("{}:{}", path.substr(path.rfind('/') + 1), where.line);
 }
 
+std::vector<std::string_view> lines_of(std::string_view words) {
+  std::vector<std::string_view> lines;
+  while (!words.empty()) {
+    lines.push_back(words.substr(0, words.find('\n')));
+    words.remove_prefix(std::min(lines.back().size() + 1, words.size()));
+  }
+  return lines;
+}
+
 std::string replaced(std::string subject, std::string_view from, std::string_view to) {
   for (size_t at = 0; (at = subject.find(from, at)) != std::string::npos; at += to.size()) {
     subject.replace(at, from.size(), to);

@@ -23,6 +23,8 @@ std::string as_literal(std::string_view words);
 /// `file:line`, without the file's folder, so that the output does not depend on where the source lies.
 std::string position_of(const Span& where);
 
+std::vector<std::string_view> lines_of(std::string_view words);
+
 std::string replaced(std::string subject, std::string_view from, std::string_view to);
 
 }  // namespace tilec

@@ -1,6 +1,8 @@
 // The ahead-of-time file: kernels with a launcher that C can call, which need nothing but the vendor's toolkit.
 #pragma once
 
+#include <set>
+
 #include "emit/emit.h"
 
 namespace tilec {
@@ -11,6 +13,8 @@ struct Alternative {
   Kernel kernel;                 // a Variant's
   std::vector<Expr> conditions;  // its assumptions, and its choices if a later one should win elsewhere
   std::string schedule;          // shown in a comment
+  /// Positions of an input and of a written tensor that the caller may pass the very same view for.
+  std::set<std::pair<size_t, size_t>> harmless_aliases = {};
 };
 
 struct StandaloneOptions {

@@ -19,14 +19,14 @@ void Writer::line(std::string_view content) {
   code_ += '\n';
 }
 
-void Writer::list(const std::string& head, const std::vector<std::string>& items, std::string_view tail) {
+void Writer::list(const std::string& head, const std::vector<std::string>& items, std::string_view tail, std::string_view separator) {
   std::string current = head + '(';
   for (size_t i = 0; i < items.size(); ++i) {
-    if (i > 0 && indent_ + current.size() + items[i].size() + tail.size() + 3 > page_width) {
-      line(current + ',');
+    if (i > 0 && indent_ + current.size() + items[i].size() + tail.size() + separator.size() + 2 > page_width) {
+      line(text("{}{}", current, separator));
       current.assign(2 * indent_width, ' ');
     } else if (i > 0) {
-      current += ", ";
+      current += text("{} ", separator);
     }
     current += items[i];
   }
@@ -56,9 +56,9 @@ void Writer::cite(const Span& where) {
   line(as_comment(text("// {}: {}", position_of(where), quote)));
 }
 
-void Writer::let(const Let& let, bool is_read) {
+void Writer::let(const Let& let) {
   const std::string value = exprs_.loose(let.value);  // while the symbol still means what it did before
-  line(text("{}{}{} {} = {};", is_read ? "" : "[[maybe_unused]] ", let.symbol->is_mutable ? "" : "const ",
+  line(text("{}{} {} = {};", let.symbol->is_mutable ? "" : "const ",
             type_name(let.symbol->type), names_.declare(let.symbol), value));
 }
 

@@ -22,7 +22,7 @@ class Writer {
   void line(std::string_view content);
 
   /// `head(items)tail`, on as many lines as it needs.
-  void list(const std::string& head, const std::vector<std::string>& items, std::string_view tail);
+  void list(const std::string& head, const std::vector<std::string>& items, std::string_view tail, std::string_view separator = ",");
 
   /// Indents what follows, in a scope of its own.
   void open();
@@ -32,7 +32,7 @@ class Writer {
   void cite(const Span& where);
 
   /// Declares the symbol, `const` unless it is mutable.
-  void let(const Let& let, bool is_read = true);
+  void let(const Let& let);
 
  private:
   Names names_;
