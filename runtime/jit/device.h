@@ -1,6 +1,8 @@
 // The places where a kernel can run: the interpreter, the emulator and CUDA GPUs.
 #pragma once
 
+#include <span>
+
 #include "emit/emit.h"
 #include "jit/tensor.h"
 
@@ -23,19 +25,29 @@ struct alignas(128) EncodedMap {
   std::array<std::byte, 128> bytes;
 };
 
+struct Invocation {
+  size_t number = 0;  // of the Launch, in the order of `each_stmt`
+  int64_t blocks = 0;
+  void** parameters = nullptr;      // points to the value of each of its Parameters
+  std::span<const Region> regions;  // all the memory that it may touch
+  Stream stream = nullptr;
+};
+
 /// The device functions of one variant, loaded and ready.
 class Program {
  public:
   virtual ~Program() = default;
 
-  /// Starts the variant's Launch of that number. `parameters` points to the value of each of its Parameters.
-  virtual void launch(size_t number, int64_t blocks, void** parameters, Stream stream) const = 0;
-  /// The value of that Launch's `failure` Parameter.
+  virtual void launch(const Invocation& invocation) const = 0;
+  /// The value of a Launch's `failure` Parameter.
   virtual void* failure_record(size_t number) const = 0;
   virtual void encode(const TensorMapValue& map, EncodedMap& encoded) const = 0;
 };
 
-/// Devices last as long as the process, and are safe to share between threads.
+/// Of the interpreter and the emulator: so few that a persistent block walks several tiles of even a small problem.
+constexpr int default_cores = 4;
+
+/// Devices last as long as the process, as their targets must, and are safe to share between threads.
 class Device {
  public:
   virtual ~Device() = default;
@@ -47,6 +59,13 @@ class Device {
   virtual int cores() const = 0;
   /// The `TensorView::device` of the memory that it works on.
   virtual int memory() const = 0;
+
+  struct Rates {
+    int generation;  // of the card, whatever the target
+    double cycles_per_second, bytes_per_second;
+  };
+  /// A GPU's peak clock and memory bandwidth.
+  virtual std::optional<Rates> rates() const { return std::nullopt; }
 
   /// Aligned to 256 bytes, and ordered with the stream's other work.
   virtual void* allocate(size_t bytes, Stream stream) = 0;
@@ -61,9 +80,10 @@ class Device {
                                         const PrintOptions& options) = 0;
 };
 
-Device& interpreter();
+/// A result may depend on `cores()` by its rounding.
+Device& interpreter(int cores = default_cores);
 /// The seed picks the order in which warps run and asynchronous operations land.
-Device& emulator(const Target& target, uint64_t seed = 0);
+Device& emulated(const Target& target, uint64_t seed = 0);
 /// With a target other than the card's own, code is compiled to PTX, which the driver finishes.
 Device& gpu(int number = 0, const Target* target = nullptr);
 

@@ -4,8 +4,6 @@
 //   matmul.launch({{a, b, c}}, stream);
 #pragma once
 
-#include <span>
-
 #include "front/module.h"
 #include "jit/device.h"
 #include "schedule/translate.h"
@@ -22,7 +20,8 @@ struct Options {
   TranslateOptions::Assume assume = TranslateOptions::Assume::sizes;
 
   // Each of these is called if set.
-  std::function<void(const std::string& pass, const Kernel& result, double seconds)> observe;  // `check`, then passes
+  std::function<void(const Kernel& kernel, double seconds)> checked;
+  decltype(TranslateOptions::observe) observe;
   std::function<void(const Variant& variant, const DeviceSource& source, double print_seconds)> printed;
   std::function<void(const std::string& line)> interpreter_print;
 };
@@ -48,6 +47,14 @@ class Function {
 
   /// The checked kernel that these arguments select.
   const Kernel& checked(Device& device, std::span<const Value> arguments) const;
+
+  /// What a launch would bind, after the same checks.
+  Values bind(Device& device, std::span<const Value> arguments) const;
+
+  // The steps to a variant, with this function's options and observers. Nothing is cached.
+  Kernel check(const Instance& instance) const;
+  Variant translate(const Kernel& checked, const Target& target, Values sample, TranslateOptions::Assume assume) const;
+  DeviceSource print(const Variant& variant, const Target& target) const;
 
   /// How many variants have been compiled.
   size_t variant_count() const;

@@ -14,6 +14,9 @@ using HostValue = std::variant<HostTensor, int64_t, double>;
 using HostArguments = std::map<std::string, HostValue>;
 using Results = std::map<std::string, HostTensor>;
 
+/// The arguments in the order of the declaration's slots.
+std::vector<Value> host_values(const Declaration& declaration, const HostArguments& arguments);
+
 /// Copies of host arguments on a device, with the same strides, alignment and aliasing. A required output that is not
 /// given is made dense, with all bits clear.
 class Staged {
@@ -41,7 +44,7 @@ struct Recipe {
     bool sorted = false;  // rising from lo to hi itself, as offsets into `lo..hi` do
   };
   std::map<std::string, int64_t> sizes = {};
-  HostArguments given = {};  // a float tensor is rounded to its parameter's type
+  HostArguments given = {};            // a float tensor is rounded to its parameter's type
   std::set<std::string> present = {};  // optional tensors
   std::map<std::string, Integers> integers = {};
   uint64_t seed = 0;
@@ -49,6 +52,20 @@ struct Recipe {
 
 /// Completes the arguments with seeded random inputs. Throws an Error that names any size or scalar that is missing.
 HostArguments make_arguments(const Function& function, const Recipe& recipe, Device& device = interpreter());
+
+/// The checked kernel that a recipe selects. With no target, it is the interpreter's.
+Kernel check_for(const Function& function, const Recipe& recipe, const Target* target);
+
+/// What `Recipe::sizes` may name, besides compile-time parameters.
+std::vector<std::string> size_names(const Kernel& checked);
+
+/// A variant for dense, aligned tensors, made with no data. Sizes that the recipe lacks are large, and meet the
+/// `require`s.
+Variant typical_variant(const Function& function, const Kernel& checked, const Recipe& recipe, const Target& target,
+                        TranslateOptions::Assume assume);
+
+/// The source of the typical variant that a launch would compile.
+DeviceSource typical_source(const Function& function, const Recipe& recipe, const Target& target);
 
 /// The narrowest float that a kernel's own arithmetic rounds to, for `differences`.
 Scalar working_precision(const Kernel& checked);

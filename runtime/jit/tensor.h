@@ -32,11 +32,22 @@ struct TensorView {
   int64_t count() const;
 };
 
+/// A run of bytes.
+struct Region {
+  std::byte* start = nullptr;
+  size_t bytes = 0;
+
+  bool meets(const Region& other) const {
+    return bytes > 0 && other.bytes > 0 && start < other.start + other.bytes && other.start < start + bytes;
+  }
+};
+
 /// What memory holds for a kernel's element type: u8 for a 4-bit type, f32 for `tf32` and i64 for `index`.
 Scalar stored_type(Scalar type);
 
 /// Such as `[3, 4]`.
 std::string shape_text(const Extents& extents);
+std::string number_text(Scalar type, Number value);
 
 /// Host memory with a view of it. Copies, transposes and slices share the memory.
 class HostTensor {

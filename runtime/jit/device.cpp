@@ -1,0 +1,125 @@
+// The devices that work on host memory, and all devices by name.
+#include "jit/device.h"
+
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "emulator/emulator.h"
+#include "jit/launches.h"
+#include "jit/system.h"
+
+namespace tilec::jit {
+namespace {
+
+class EmulatedProgram final : public Program {
+ public:
+  EmulatedProgram(const Kernel& kernel, const DeviceSource& source, const Target& target, uint64_t seed)
+      : program_(source.text, target.vendor == Vendor::amd ? emulator::Vendor::amd : emulator::Vendor::nvidia,
+                 environment().cache_folder.empty() ? "" : environment().cache_folder + "/emulator"),
+        launches_(launches_of(kernel, source)),
+        seed_(seed) {}
+
+  void launch(const Invocation& invocation) const override {
+    const LaunchInfo& launch = launches_[invocation.number];
+    std::vector<emulator::Buffer> buffers{{&failed_site, sizeof failed_site}};
+    for (const Region& region : invocation.regions) {
+      if (region.bytes > 0) buffers.push_back({region.start, region.bytes});
+    }
+    failed_site = 0;
+    try {
+      program_.launch(launch.entry, invocation.blocks, launch.threads, launch.shared_bytes, invocation.parameters,
+                      buffers, seed_);
+    } catch (const emulator::Trap&) {
+      if (failed_site == 0) throw;
+    }
+    if (failed_site != 0) throw launch.failure(failed_site);
+  }
+
+  void* failure_record(size_t /*number*/) const override { return &failed_site; }
+
+  void encode(const TensorMapValue& map, EncodedMap& encoded) const override {
+    encoded.bytes = std::bit_cast<decltype(encoded.bytes)>(encode_with(emulator::encode_tensor_map, map));
+  }
+
+ private:
+  static inline thread_local uint32_t failed_site = 0;  // a launch is over before its thread starts another
+
+  emulator::Program program_;
+  std::vector<LaunchInfo> launches_;
+  uint64_t seed_;
+};
+
+/// The emulator of a target or, with none, the interpreter.
+class HostDevice final : public Device {
+ public:
+  HostDevice(const Target* target, int cores, uint64_t seed) : target_(target), cores_(cores), seed_(seed) {}
+
+  std::string name() const override { return target_ != nullptr ? "emulate:" + target_->name : "cpu"; }
+  const Target* target() const override { return target_; }
+  int cores() const override { return cores_; }
+  int memory() const override { return TensorView::host; }
+
+  void* allocate(size_t bytes, Stream /*stream*/) override {
+    void* memory = ::operator new(bytes, alignment, std::nothrow);
+    if (memory == nullptr) throw Error({}, "there is not enough host memory for {} more bytes", bytes);
+    return std::memset(memory, 0xff, bytes);  // NaN, as a float
+  }
+  void release(void* memory, Stream /*stream*/) noexcept override { ::operator delete(memory, alignment); }
+  void copy(void* to, const void* from, size_t bytes, Stream /*stream*/) override { std::memcpy(to, from, bytes); }
+  void synchronize(Stream /*stream*/) override {}
+
+  std::unique_ptr<Program> load(const Kernel& kernel, const DeviceSource& source,
+                                const PrintOptions& /*options*/) override {
+    if (target_ == nullptr) throw InternalError("the interpreter runs no printed code");
+    return std::make_unique<EmulatedProgram>(kernel, source, *target_, seed_);
+  }
+
+ private:
+  static constexpr std::align_val_t alignment{256};
+
+  const Target* target_;
+  int cores_;
+  uint64_t seed_;
+};
+
+Device& host_device(const Target* target, int cores, uint64_t seed) {
+  static std::mutex mutex;
+  static std::map<std::tuple<const Target*, int, uint64_t>, HostDevice> devices;
+  const std::scoped_lock lock(mutex);
+  return devices.try_emplace({target, cores, seed}, target, cores, seed).first->second;
+}
+
+}  // namespace
+
+std::vector<LaunchInfo> launches_of(const Kernel& kernel, const DeviceSource& source) {
+  std::vector<LaunchInfo> launches;
+  each_stmt(kernel.body, [&](const Stmt& stmt) {
+    if (const auto* launch = stmt.as<Launch>()) {
+      launches.push_back({source.entries.at(launches.size()), launch->threads, launch->shared_bytes, launch->sites});
+    }
+  });
+  return launches;
+}
+
+Error LaunchInfo::failure(uint32_t site) const {
+  if (site > sites.size()) throw InternalError("{} reported check {}, and has {}", entry, site, sites.size());
+  return {sites[site - 1].where, "{}", sites[site - 1].message};
+}
+
+Device& interpreter(int cores) { return host_device(nullptr, cores, 0); }
+
+Device& emulated(const Target& target, uint64_t seed) { return host_device(&target, default_cores, seed); }
+
+Device& device_named(const std::string& name) {
+  if (name == "auto") return gpu_count() > 0 ? gpu() : interpreter();
+  if (name == "cpu") return interpreter();
+  if (name == "gpu") return gpu();
+  const std::string target = name.substr(name.find(':') + 1);
+  if (name.starts_with("gpu:")) return gpu(0, &target_named(target));
+  if (name.starts_with("emulate:")) return emulated(target_named(target));
+  throw Error({}, "there is no device `{}`", name)
+      .help("the devices are auto, gpu, gpu:TARGET, cpu and emulate:TARGET");
+}
+
+}  // namespace tilec::jit

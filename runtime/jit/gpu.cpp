@@ -1,0 +1,306 @@
+// A CUDA GPU, through its primary context, which is the one that the CUDA runtime and PyTorch use.
+#include <algorithm>
+#include <climits>
+#include <map>
+#include <mutex>
+
+#include "jit/compiler.h"
+#include "jit/driver.h"
+#include "jit/launches.h"
+
+namespace tilec::jit {
+namespace {
+
+using cuda::Handle;
+
+std::string status_text(const cuda::Driver& driver, cuda::Status status) {
+  const char* name = nullptr;
+  const char* meaning = nullptr;
+  driver.error_name(status, &name);
+  driver.error_string(status, &meaning);
+  return name != nullptr && meaning != nullptr ? text("{} ({})", meaning, name) : text("CUDA error {}", status);
+}
+
+struct Installation {
+  std::optional<cuda::Driver> driver;
+  int gpus = 0;
+  std::string trouble;  // why there is no GPU
+};
+
+const Installation& installation() {
+  static const Installation found = []() -> Installation {
+    const Library library("libcuda.so.1");
+    if (!library) return {std::nullopt, 0, library.failure()};
+    try {
+      Installation started{cuda::Driver{library}, 0, "the driver sees none"};
+      cuda::Status status = started.driver->init(0);
+      if (status == 0) status = started.driver->device_count(&started.gpus);
+      return status == 0 ? started : Installation{std::nullopt, 0, status_text(*started.driver, status)};
+    } catch (const Error&) {
+      return {std::nullopt, 0, "the driver is older than CUDA 12"};
+    }
+  }();
+  return found;
+}
+
+/// One card. Its modules and records are never freed, since work in flight or a captured graph may need them.
+class Card {
+ public:
+  /// Makes the card's context current, and then restores the caller's.
+  class Current {
+   public:
+    explicit Current(const Card& card) : driver_(card.driver) {
+      Handle current = nullptr;
+      driver_.current_context(&current);
+      pushed_ = current != card.context_ && driver_.push_context(card.context_) == 0;
+    }
+    Current(const Current&) = delete;
+    Current& operator=(const Current&) = delete;
+    ~Current() {
+      Handle popped = nullptr;
+      if (pushed_) driver_.pop_context(&popped);
+    }
+
+   private:
+    const cuda::Driver& driver_;
+    bool pushed_;
+  };
+
+  /// Also allows the one-off set-up that the driver forbids while any stream is being captured into a graph.
+  class SettingUp {
+   public:
+    explicit SettingUp(const Card& card) : current_(card), driver_(card.driver) {
+      driver_.exchange_capture_mode(&mode_);
+    }
+    SettingUp(const SettingUp&) = delete;
+    SettingUp& operator=(const SettingUp&) = delete;
+    ~SettingUp() { driver_.exchange_capture_mode(&mode_); }
+
+   private:
+    Current current_;
+    const cuda::Driver& driver_;
+    int mode_ = cuda::relaxed_capture;
+  };
+
+  Card(const cuda::Driver& driver, int number) : driver(driver), number(number) {
+    check(driver.device(&device_, number), "open the GPU");
+    check(driver.retain_primary_context(&context_, device_), "open the GPU");
+  }
+
+  int attribute(cuda::DeviceAttribute which) {
+    int value = 0;
+    check(driver.attribute(&value, which, device_), "describe the GPU");
+    return value;
+  }
+
+  /// A failed check of any kernel comes first: its trap is what makes every later call fail.
+  void check(cuda::Status status, std::string_view action) {
+    if (status == 0) return;
+    throw_failed_check();
+    throw Error({}, "cannot {}: {}", action, status_text(driver, status));
+  }
+
+  void throw_failed_check() {
+    const std::scoped_lock lock(records_mutex_);
+    for (const auto& [site, launch] : records_) {
+      if (const uint32_t failed = *site; failed != 0) {
+        *site = 0;
+        throw launch.failure(failed);
+      }
+    }
+  }
+
+  /// The device's address of a new word of host memory, which can still be read after a trap.
+  void* new_failure_record(const LaunchInfo& launch) {
+    constexpr size_t words_per_page = 1024;
+    const std::scoped_lock lock(setup_mutex_);
+    if (records_.size() % words_per_page == 0) {
+      check(driver.allocate_host(&page_, words_per_page * sizeof(uint32_t), cuda::portable_and_mapped),
+            "allocate pinned memory");
+    }
+    uint32_t* site = static_cast<uint32_t*>(page_) + records_.size() % words_per_page;
+    *site = 0;
+    void* on_device = nullptr;
+    check(driver.map_host(&on_device, page_, 0), "map pinned memory");
+    const std::scoped_lock records_lock(records_mutex_);
+    records_.emplace_back(site, launch);
+    return static_cast<uint32_t*>(on_device) + (site - static_cast<uint32_t*>(page_));
+  }
+
+  /// Unlike the default pool, this one keeps some memory over a synchronisation, so that scratch stays cheap.
+  Handle pool() {
+    const std::scoped_lock lock(setup_mutex_);
+    if (pool_ == nullptr) {
+      const SettingUp setting_up(*this);
+      const cuda::PoolProperties properties{.device = device_};
+      uint64_t kept_bytes = uint64_t{256} << 20;
+      check(driver.create_pool(&pool_, &properties), "create a memory pool");
+      check(driver.set_pool_attribute(pool_, cuda::release_threshold, &kept_bytes), "set up a memory pool");
+    }
+    return pool_;
+  }
+
+  const cuda::Driver& driver;
+  const int number;
+
+ private:
+  int device_ = 0;
+  Handle context_ = nullptr, pool_ = nullptr;
+  void* page_ = nullptr;
+  std::vector<std::pair<volatile uint32_t*, LaunchInfo>> records_;
+  std::mutex setup_mutex_, records_mutex_;
+};
+
+class GpuProgram final : public Program {
+ public:
+  GpuProgram(Card& card, const std::string& image, const std::vector<LaunchInfo>& launches) : card_(card) {
+    const cuda::Driver& driver = card.driver;
+    const Card::SettingUp setting_up(card);
+    std::array<char, 4096> log{};
+    std::array options{cuda::error_log, cuda::error_log_bytes};
+    std::array<void*, 2> values{log.data(), std::bit_cast<void*>(log.size() - 1)};
+    Handle module = nullptr;
+    const cuda::Status status = driver.load_module(&module, image.c_str(), 2, options.data(), values.data());
+    card.check(status, log.front() == '\0' ? "load the kernel" : text("load the kernel ({})", log.data()));
+    for (const LaunchInfo& launch : launches) {
+      Entry& entry = entries_.emplace_back(Entry{launch, "launch " + launch.entry});
+      card.check(driver.function(&entry.function, module, launch.entry.c_str()), "find " + launch.entry);
+      card.check(driver.set_function_attribute(entry.function, cuda::max_dynamic_shared_bytes, launch.shared_bytes),
+                 text("give {} its {} bytes of shared memory", launch.entry, launch.shared_bytes));
+      if (!launch.sites.empty()) entry.failure_record = card.new_failure_record(launch);
+    }
+  }
+
+  void launch(const Invocation& invocation) const override {
+    const Entry& entry = entries_[invocation.number];
+    if (invocation.blocks > INT_MAX) {
+      throw Error({}, "cannot {}: it needs {} blocks, and the limit is {}", entry.action, invocation.blocks, INT_MAX);
+    }
+    const Card::Current current(card_);
+    card_.check(card_.driver.launch(entry.function, invocation.blocks, 1, 1, entry.info.threads, 1, 1,
+                                    entry.info.shared_bytes, invocation.stream, invocation.parameters, nullptr),
+                entry.action);
+  }
+
+  void* failure_record(size_t number) const override { return entries_[number].failure_record; }
+
+  void encode(const TensorMapValue& map, EncodedMap& encoded) const override {
+    const Card::Current current(card_);
+    const cuda::Status status =
+        encode_with([&](auto... arguments) { return card_.driver.encode_map(&encoded, arguments...); }, map);
+    if (status == 0) return;
+    const auto listed = [](const auto& numbers, int count) {
+      return shape_text({numbers.begin(), numbers.begin() + count});
+    };
+    card_.check(status, text("make a tensor map at {} with extents {}, strides {}, box {} and swizzle {}", map.address,
+                             listed(map.extents, map.rank), listed(map.strides, map.rank - 1),
+                             listed(map.box, map.rank), map.swizzle_bytes));
+  }
+
+ private:
+  struct Entry {
+    LaunchInfo info;
+    std::string action;
+    Handle function = nullptr;
+    void* failure_record = nullptr;
+  };
+
+  Card& card_;
+  std::vector<Entry> entries_;
+};
+
+class Gpu final : public Device {
+ public:
+  Gpu(Card& card, const Target* wanted)
+      : card_(card),
+        cores_(card.attribute(cuda::multiprocessor_count)),
+        generation_(card.attribute(cuda::capability_major) * 10 + card.attribute(cuda::capability_minor)),
+        target_(wanted != nullptr ? *wanted : own_target(generation_)),
+        name_(wanted != nullptr ? "gpu:" + wanted->name : "gpu") {
+    // Code for an architecture such as sm_90a runs on that one alone.
+    const bool portable = target_.generation < generation_ && !target_.architecture.ends_with('a');
+    if (target_.vendor != Vendor::nvidia || (target_.generation != generation_ && !portable)) {
+      throw Error({}, "GPU {} is sm_{}, and cannot run code for {}", card.number, generation_, target_.name)
+          .help("the device emulate:{} can", target_.name);
+    }
+  }
+
+  std::string name() const override { return name_; }
+  const Target* target() const override { return &target_; }
+  int cores() const override { return cores_; }
+  int memory() const override { return card_.number; }
+
+  std::optional<Rates> rates() const override {
+    constexpr double transfers_per_cycle = 2;
+    return Rates{generation_, 1e3 * card_.attribute(cuda::clock_khz),
+                 1e3 * card_.attribute(cuda::memory_clock_khz) * transfers_per_cycle *
+                     card_.attribute(cuda::memory_bus_bits) / CHAR_BIT};
+  }
+
+  void* allocate(size_t bytes, Stream stream) override {
+    const Card::Current current(card_);
+    void* memory = nullptr;
+    const cuda::Status status = card_.driver.allocate(&memory, std::max<size_t>(bytes, 1), card_.pool(), stream);
+    if (status != 0) card_.check(status, text("allocate {} bytes on GPU {}", bytes, card_.number));
+    return memory;
+  }
+
+  void release(void* memory, Stream stream) noexcept override {
+    const Card::Current current(card_);
+    card_.driver.free(memory, stream);
+  }
+
+  void copy(void* to, const void* from, size_t bytes, Stream stream) override {
+    const Card::Current current(card_);
+    if (bytes > 0) card_.check(card_.driver.copy(to, from, bytes, stream), "copy a tensor");
+    synchronize(stream);
+  }
+
+  void synchronize(Stream stream) override {
+    const Card::Current current(card_);
+    card_.check(card_.driver.synchronize(stream), "finish the GPU's work");
+    card_.throw_failed_check();
+  }
+
+  std::unique_ptr<Program> load(const Kernel& kernel, const DeviceSource& source,
+                                const PrintOptions& options) override {
+    int version = 0;
+    card_.check(card_.driver.version(&version), "read the driver's version");
+    const Binary binary =
+        compile(source.text, target_, {options.fma, target_.generation != generation_, version / 1000});
+    return std::make_unique<GpuProgram>(card_, binary.image, launches_of(kernel, source));
+  }
+
+ private:
+  static const Target& own_target(int generation) {
+    const std::string name = text("sm_{}", generation);
+    return std::ranges::count(target_names(), name) > 0 ? target_named(name) : portable_target();
+  }
+
+  Card& card_;
+  int cores_, generation_;
+  Target target_;
+  std::string name_;
+};
+
+}  // namespace
+
+int gpu_count() { return installation().gpus; }
+
+Device& gpu(int number, const Target* target) {
+  const Installation& installed = installation();
+  if (!installed.driver || installed.gpus == 0) {
+    throw Error({}, "there is no CUDA GPU: {}", installed.trouble).help("the devices cpu and emulate:TARGET need none");
+  }
+  if (number < 0 || number >= installed.gpus) {
+    throw Error({}, "there is no GPU {}: they are numbered from 0 to {}", number, installed.gpus - 1);
+  }
+  static std::mutex mutex;
+  static std::map<int, Card> cards;
+  static std::map<std::pair<int, const Target*>, Gpu> devices;
+  const std::scoped_lock lock(mutex);
+  Card& card = cards.try_emplace(number, *installed.driver, number).first->second;
+  return devices.try_emplace({number, target}, card, target).first->second;
+}
+
+}  // namespace tilec::jit

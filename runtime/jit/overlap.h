@@ -1,0 +1,22 @@
+// Whether tensors share memory, and whether a kernel would notice.
+#pragma once
+
+#include "jit/tensor.h"
+#include "tree/stmt.h"
+
+namespace tilec::jit {
+
+/// From a view's lowest byte to its highest.
+Region region_of(const TensorView& view);
+
+// Both are exact, but for strides so tangled that a short search cannot tell, which count as overlapping.
+bool overlaps_itself(const TensorView& view);
+bool overlap(const TensorView& a, const TensorView& b);
+
+/// Whether the two are the same elements in the same order.
+bool coincide(const TensorView& a, const TensorView& b);
+
+/// Whether a checked kernel gives the same result when `written` is the very tensor that `input` is.
+bool may_coincide(const Kernel& kernel, const Tensor& input, const Tensor& written);
+
+}  // namespace tilec::jit

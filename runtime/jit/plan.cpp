@@ -1,0 +1,277 @@
+#include "jit/plan.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace tilec::jit {
+namespace {
+
+Expr all_of(const std::vector<Expr>& conditions) {
+  Expr all = boolean(true);
+  for (const Expr& condition : conditions) all = both(all, condition);
+  return all;
+}
+
+/// Scratch memory, given back in stream order however the launch ends.
+class Scratch {
+ public:
+  Scratch(Device& device, Stream stream) : device_(device), stream_(stream) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    for (void* memory : held_) device_.release(memory, stream_);
+  }
+
+  void* allocate(size_t bytes) { return held_.emplace_back(device_.allocate(bytes, stream_)); }
+
+ private:
+  Device& device_;
+  Stream stream_;
+  std::vector<void*> held_;
+};
+
+}  // namespace
+
+std::vector<Symbol> input_symbols(const Kernel& kernel) {
+  std::vector<Symbol> symbols{kernel.cores};
+  for (const Argument& argument : kernel.arguments) {
+    symbols.push_back(argument.tensor ? argument.tensor->address : argument.scalar);
+    if (!argument.tensor) continue;
+    symbols.insert(symbols.end(), argument.tensor->extents.begin(), argument.tensor->extents.end());
+    symbols.insert(symbols.end(), argument.tensor->strides.begin(), argument.tensor->strides.end());
+  }
+  return symbols;
+}
+
+Formulas::Formulas(const std::vector<Symbol>& inputs) {
+  for (const Symbol& symbol : inputs) reserve(symbol);
+}
+
+Formulas::Slot Formulas::new_slot(Number value) {
+  initial_.push_back(value);
+  return static_cast<Slot>(initial_.size() - 1);
+}
+
+void Formulas::define(const Symbol& symbol, const Expr& value) { definitions_[symbol] = value; }
+
+Formulas::Slot Formulas::reserve(const Symbol& symbol) { return slots_[ref(symbol)] = new_slot(); }
+
+Formulas::Slot Formulas::add(const Expr& expr) {
+  if (const auto known = slots_.find(expr); known != slots_.end()) return known->second;
+  Slot slot = 0;
+  if (expr->op == Op::constant) {
+    slot = new_slot(expr->number());
+  } else if (expr->op == Op::ref && definitions_.contains(expr->symbol())) {
+    slot = add(definitions_.at(expr->symbol()));
+  } else if (expr->op == Op::native) {
+    slot = add(expr->args.front());
+  } else if (expr->op >= Op::cast && expr->op < Op::native) {
+    Instruction instruction{expr->op, expr->type, expr->args.back()->type, 0, {}};
+    std::ranges::copy(add(expr->args), instruction.operands.begin());
+    slot = instruction.result = new_slot();
+    code_.push_back(instruction);
+  } else {
+    throw InternalError("the host cannot compute {}", to_string(expr));
+  }
+  return slots_[expr] = slot;
+}
+
+std::vector<Formulas::Slot> Formulas::add(const std::vector<Expr>& exprs) {
+  std::vector<Slot> slots;
+  slots.reserve(exprs.size());
+  for (const Expr& expr : exprs) slots.push_back(add(expr));
+  return slots;
+}
+
+Formulas::Frame Formulas::frame(const Inputs& inputs) const {
+  Frame frame = initial_;
+  std::ranges::copy(inputs, frame.begin());
+  return frame;
+}
+
+void Formulas::run(Frame& frame, size_t from, size_t to) const {
+  for (size_t next = from; next < to; ++next) {
+    const auto& [op, type, operand_type, result, slots] = code_[next];
+    const std::array operands{frame[slots[0]], frame[slots[1]], frame[slots[2]]};
+    frame[result] = apply(op, type, operand_type, operands.data());
+  }
+}
+
+Plan::Plan(const Kernel& checked) : formulas_(input_symbols(checked)), launches_(false) {
+  add(checked.signature, boolean(true));
+  add(checked.body, boolean(true));
+}
+
+Plan::Plan(const Kernel& checked, const Variant& variant) : formulas_(input_symbols(checked)), launches_(true) {
+  // The signature's Checks are left to the checked kernel's plan, which runs first.
+  for (const Stmt& stmt : variant.kernel.signature) {
+    if (const auto* let = stmt.as<Let>()) formulas_.define(let->symbol, let->value);
+  }
+  assumed_ = formulas_.add(all_of(variant.assumptions));
+  chosen_ = formulas_.add(all_of(variant.choices));
+  guard_size_ = formulas_.size();
+  add(variant.kernel.body, boolean(true));
+}
+
+void Plan::add(const Block& block, const Expr& active) {
+  for (const Stmt& stmt : block) {
+    if (const auto* let = stmt.as<Let>()) {
+      formulas_.define(let->symbol, let->value);
+    } else if (const auto* whole = stmt.as<WholeAxis>()) {
+      formulas_.define(whole->axis->start, whole->lo);
+      formulas_.define(whole->axis->stop, maximum(whole->lo, whole->hi));
+    } else if (const auto* branch = stmt.as<If>()) {
+      add(branch->then, both(active, branch->condition));
+      add(branch->otherwise, both(active, negation(branch->condition)));
+    } else if (const auto* check = stmt.as<Check>()) {
+      CheckStep step{formulas_.add(check->condition), *check, stmt.where, formulas_.add(check->shown)};
+      steps_.push_back({std::move(step), formulas_.add(active), formulas_.size()});
+    } else if (const auto* temp = stmt.as<Temp>()) {
+      add_scratch(temp->tensor, active);
+    } else if (const auto* launch = stmt.as<Launch>()) {
+      LaunchStep step{launch_count_++, formulas_.add(launch->blocks), {}, 0};
+      for (const Parameter& parameter : launch->parameters) {
+        step.parameters.push_back(describe(parameter));
+        if (parameter.kind == Parameter::Kind::map) ++step.maps;
+      }
+      steps_.push_back({std::move(step), formulas_.add(active), formulas_.size()});
+    } else if (launches_ || stmt.as<Parallel>() == nullptr) {
+      throw InternalError("the host cannot run {}", to_string(Block{stmt}));
+    }
+  }
+}
+
+void Plan::add_scratch(const Tensor& tensor, const Expr& active) {
+  std::vector<Expr> extents = stored_shape(*tensor);
+  Expr stride = integer(1);
+  for (size_t d = extents.size(); d-- > 0;) {
+    extents[d] = maximum(extents[d], integer(0));
+    formulas_.define(tensor->extents[d], extents[d]);
+    formulas_.define(tensor->strides[d], stride);
+    stride = stride * extents[d];
+  }
+  if (!launches_) return;
+  ScratchStep step{tensor, formulas_.reserve(tensor->address), formulas_.add(extents)};
+  steps_.push_back({std::move(step), formulas_.add(active), formulas_.size()});
+}
+
+Plan::ParameterStep Plan::describe(const Parameter& parameter) {
+  ParameterStep step{parameter.kind};
+  switch (parameter.kind) {
+    case Parameter::Kind::scalar:
+      step.type = parameter.symbol->type;
+      step.value = formulas_.add(cast(step.type, parameter.value));
+      break;
+    case Parameter::Kind::pointer: step.value = formulas_.add(ref(parameter.tensor->address)); break;
+    case Parameter::Kind::map: {
+      const TensorMap& map = parameter.map;
+      const size_t rank = map.extents.size();
+      if (rank > TensorMapValue::max_rank || map.box.size() != rank || map.strides.size() + 1 != rank) {
+        throw InternalError("the tensor map of {} has {} extents, {} strides and a box of rank {}", map.tensor->name,
+                            rank, map.strides.size(), map.box.size());
+      }
+      step.value = formulas_.add(ref(map.tensor->address));
+      step.extents = formulas_.add(map.extents);
+      step.strides = formulas_.add(map.strides);
+      step.map = {nullptr, bytes_of(map.tensor->type), static_cast<int>(rank), map.swizzle_bytes, {}, {}, {}};
+      std::ranges::copy(map.box, step.map.box.begin());
+      break;
+    }
+    case Parameter::Kind::failure: break;
+  }
+  return step;
+}
+
+template <class Visitor>
+void Plan::walk(Frame& frame, const Visitor& visitor) const {
+  size_t done = guard_size_;
+  for (const Step& step : steps_) {
+    formulas_.run(frame, std::exchange(done, step.ready), step.ready);
+    if (frame[step.active].i != 0) visitor(step.action);
+  }
+}
+
+void Plan::require(const CheckStep& check, const Frame& frame) {
+  if (frame[check.holds].i != 0) return;
+  std::string message = check.source.message;
+  size_t at = 0;
+  for (size_t i = 0; i < check.shown.size() && (at = message.find("{}", at)) != std::string::npos; ++i) {
+    message.replace(at, 2, number_text(check.source.shown[i]->type, frame[check.shown[i]]));
+  }
+  throw Error(check.where, "{}", message);
+}
+
+void Plan::check(const Inputs& inputs) const {
+  Frame frame = formulas_.frame(inputs);
+  walk(frame, [&](const auto& action) { require(std::get<CheckStep>(action), frame); });
+}
+
+int Plan::count_failures(const Inputs& inputs) const {
+  Frame frame = formulas_.frame(inputs);
+  int failures = 0;
+  walk(frame, [&](const auto& action) { failures += frame[std::get<CheckStep>(action).holds].i == 0 ? 1 : 0; });
+  return failures;
+}
+
+Plan::Fit Plan::fit(const Inputs& inputs, Frame& frame) const {
+  frame = formulas_.frame(inputs);
+  formulas_.run(frame, 0, guard_size_);
+  if (frame[assumed_].i == 0) return Fit::wrong;
+  return frame[chosen_].i == 0 ? Fit::right : Fit::chosen;
+}
+
+void Plan::launch(const LaunchStep& step, const Frame& frame, const Program& program, Invocation invocation) {
+  invocation.number = step.number;
+  invocation.blocks = frame[step.blocks].i;
+  if (invocation.blocks <= 0) return;
+
+  // Both the host and the devices are little-endian, so a narrow scalar is the start of its word.
+  const size_t count = step.parameters.size();
+  std::vector<uint64_t> words(count);
+  std::vector<void*> pointers(count);
+  std::vector<EncodedMap> maps(step.maps);
+  auto next_map = maps.begin();
+  for (size_t i = 0; i < count; ++i) {
+    const ParameterStep& parameter = step.parameters[i];
+    pointers[i] = &words[i];
+    if (parameter.kind == Parameter::Kind::failure) {
+      words[i] = std::bit_cast<uint64_t>(program.failure_record(step.number));
+    } else if (parameter.kind == Parameter::Kind::map) {
+      TensorMapValue map = parameter.map;
+      map.address = std::bit_cast<void*>(frame[parameter.value].i);
+      for (int d = 0; d < map.rank; ++d) map.extents[d] = frame[parameter.extents[d]].i;
+      for (int d = 0; d + 1 < map.rank; ++d) map.strides[d] = frame[parameter.strides[d]].i;
+      if (std::ranges::all_of(parameter.extents, [&](Slot extent) { return frame[extent].i > 0; })) {
+        program.encode(map, *next_map);
+      }
+      pointers[i] = &*next_map++;
+    } else {
+      words[i] = to_bits(parameter.type, frame[parameter.value]);
+    }
+  }
+  invocation.parameters = pointers.data();
+  program.launch(invocation);
+}
+
+void Plan::run(Frame& frame, Device& device, const Program& program, std::vector<Region>& regions,
+               Stream stream) const {
+  Scratch scratch(device, stream);
+  walk(frame, [&](const auto& action) {
+    if (const auto* step = std::get_if<LaunchStep>(&action)) {
+      launch(*step, frame, program, {.regions = regions, .stream = stream});
+    } else if (const auto* temp = std::get_if<ScratchStep>(&action)) {
+      size_t bytes = bytes_of(temp->tensor->type);
+      for (const Slot extent : temp->extents) {
+        if (__builtin_mul_overflow(bytes, frame[extent].i, &bytes)) {
+          throw Error(temp->tensor->where, "`{}` is too large for any memory", temp->tensor->name);
+        }
+      }
+      regions.push_back({static_cast<std::byte*>(scratch.allocate(bytes)), bytes});
+      frame[temp->address].i = std::bit_cast<int64_t>(regions.back().start);
+    } else {
+      require(std::get<CheckStep>(action), frame);
+    }
+  });
+}
+
+}  // namespace tilec::jit

@@ -1,0 +1,120 @@
+// A kernel's host program, flattened so that a launch walks no tree and looks nothing up.
+#pragma once
+
+#include "jit/device.h"
+#include "schedule/translate.h"
+
+namespace tilec::jit {
+
+/// What the host binds: `cores`, then for each argument its value, or its address, extents and strides.
+std::vector<Symbol> input_symbols(const Kernel& kernel);
+
+/// The values of `input_symbols`, in their order.
+using Inputs = std::vector<Number>;
+
+/// Scalar expressions as straight-line code over numbered slots, the first of which hold the inputs.
+class Formulas {
+ public:
+  using Slot = uint32_t;
+  using Frame = std::vector<Number>;
+
+  explicit Formulas(const std::vector<Symbol>& inputs);
+
+  /// Gives a symbol a value, which is computed only if something reads it.
+  void define(const Symbol& symbol, const Expr& value);
+  /// Gives a symbol a slot for the caller to fill.
+  Slot reserve(const Symbol& symbol);
+  /// Appends whatever code the expression still needs.
+  Slot add(const Expr& expr);
+  std::vector<Slot> add(const std::vector<Expr>& exprs);
+  size_t size() const { return code_.size(); }
+
+  Frame frame(const Inputs& inputs) const;
+  void run(Frame& frame, size_t from, size_t to) const;
+
+ private:
+  struct Instruction {
+    Op op;
+    Scalar type, operand_type;
+    Slot result;
+    std::array<Slot, 3> operands;
+  };
+
+  Slot new_slot(Number value = {});
+
+  std::vector<Instruction> code_;
+  Frame initial_;
+  ExprMap<Slot> slots_;
+  std::unordered_map<Symbol, Expr> definitions_;
+};
+
+class Plan {
+ public:
+  using Frame = Formulas::Frame;
+
+  /// The checks of a checked kernel.
+  explicit Plan(const Kernel& checked);
+  /// The launches of a variant of it.
+  Plan(const Kernel& checked, const Variant& variant);
+
+  /// Throws the first Check that fails.
+  void check(const Inputs& inputs) const;
+  int count_failures(const Inputs& inputs) const;
+
+  enum class Fit : uint8_t { wrong, right, chosen };  // an assumption fails; they all hold; so do the choices
+  /// Starts a frame for `run`.
+  Fit fit(const Inputs& inputs, Frame& frame) const;
+  /// `regions` are the arguments' memory; the scratch tensors' is added.
+  void run(Frame& frame, Device& device, const Program& program, std::vector<Region>& regions, Stream stream) const;
+
+ private:
+  using Slot = Formulas::Slot;
+
+  struct CheckStep {
+    Slot holds;
+    Check source;
+    Span where;
+    std::vector<Slot> shown;
+  };
+  struct ScratchStep {
+    Tensor tensor;
+    Slot address;
+    std::vector<Slot> extents;
+  };
+  struct ParameterStep {
+    Parameter::Kind kind;
+    Scalar type = Scalar::index;
+    Slot value = 0;  // the scalar, or the tensor's address
+    TensorMapValue map = {};
+    std::vector<Slot> extents = {}, strides = {};
+  };
+  struct LaunchStep {
+    size_t number;
+    Slot blocks;
+    std::vector<ParameterStep> parameters;
+    size_t maps;
+  };
+  /// Runs the code up to `ready`, then acts if `active` holds. All code runs, since every operation is total.
+  struct Step {
+    std::variant<CheckStep, ScratchStep, LaunchStep> action;
+    Slot active;
+    size_t ready;
+  };
+
+  void add(const Block& block, const Expr& active);
+  void add_scratch(const Tensor& tensor, const Expr& active);
+  ParameterStep describe(const Parameter& parameter);
+  template <class Visitor>
+  void walk(Frame& frame, const Visitor& visitor) const;
+  static void require(const CheckStep& check, const Frame& frame);
+  static void launch(const LaunchStep& step, const Frame& frame, const Program& program, Invocation invocation);
+
+  Formulas formulas_;
+  bool launches_;
+  size_t launch_count_ = 0;
+  Slot assumed_ = 0, chosen_ = 0;
+  size_t guard_size_ = 0;
+  std::vector<Step> steps_;
+};
+
+}  // namespace tilec::jit

@@ -1,0 +1,60 @@
+// What the run time takes from the operating system.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace tilec::jit {
+
+/// Every environment variable that tilec reads. One that is not set is empty.
+struct Environment {
+  std::string cache_folder;               // TILEC_CACHE_DIR
+  std::string cuda_home, cuda_path;       // CUDA_HOME, CUDA_PATH
+  std::string rocm_path;                  // ROCM_PATH
+  std::string conda_prefix, virtual_env;  // CONDA_PREFIX, VIRTUAL_ENV
+  std::string home;                       // HOME
+};
+
+const Environment& environment();
+
+/// Throws an Error that gives the cause.
+std::string read_file(const std::string& path);
+
+/// A shared library, which is never unloaded.
+class Library {
+ public:
+  /// Tries the loader's own search, then each folder.
+  explicit Library(const std::string& name, const std::vector<std::string>& folders = {});
+
+  explicit operator bool() const { return handle_ != nullptr; }
+  /// Why the loader's own search failed.
+  const std::string& failure() const { return failure_; }
+  std::string folder() const;
+
+  /// Converts to a pointer to any function.
+  struct Entry {
+    void* address;
+    template <class Function>
+    operator Function*() const {
+      return reinterpret_cast<Function*>(address);
+    }
+  };
+  /// Throws an Error if there is no such function.
+  Entry operator[](const std::string& function) const;
+
+ private:
+  std::string name_, failure_;
+  void* handle_;
+};
+
+class Stopwatch {
+ public:
+  double seconds() const { return now() - start_; }
+
+ private:
+  static double now();
+
+  double start_ = now();
+};
+
+}  // namespace tilec::jit

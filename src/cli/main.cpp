@@ -1,0 +1,88 @@
+#include <CLI/CLI.hpp>
+
+#include "cli/request.h"
+
+namespace tilec::cli {
+namespace {
+
+/// An option that may be repeated, with one value each time.
+CLI::Option* add_list(CLI::App& command, const std::string& names, std::vector<std::string>& values,
+                      const std::string& kind, const std::string& help) {
+  return command.add_option(names, values, help)->allow_extra_args(false)->type_name(kind);
+}
+
+void add_common_options(CLI::App& command, Request& request) {
+  command.add_option("FILE", request.file, "A .tile file")->required();
+  command.add_option("BINDINGS", request.bindings, "Sizes and arguments, such as M=4096 or x=x.npy")
+      ->type_name("NAME=VALUE");
+  add_list(command, "-k,--kernel", request.kernels, "KERNEL", "Which kernel");
+  add_list(command, "-D,--define", request.defines, "NAME=VALUE", "Set a compile-time parameter");
+  add_list(command, "-I,--include", request.include_directories, "DIR", "Look for imports here too");
+  add_list(command, "--set", request.settings, "KNOB=VALUE", "A line of a schedule, such as m.tile=128");
+  add_list(command, "--schedule", request.schedules, "FILE", "A file of schedules, which come before the kernel's own");
+  add_list(command, "--target", request.targets, "TARGET", "Such as sm_90 or gfx942; by default, the GPU present")
+      ->delimiter(',');
+  command.add_flag("--precise", request.precise, "Correctly rounded division, and the library's math functions");
+  command.add_flag("--no-fma", request.no_fma, "Never fuse a product with a sum");
+  command.add_flag("--time-passes", request.time_passes, "Print how long each pass takes");
+  add_list(command, "--dump", request.dumps, "PASS|all", "Print the kernel after a pass")->delimiter(',');
+}
+
+void add_source_option(CLI::App& command, Request& request) {
+  command.add_option("--source", request.source, "Save the device source that is compiled")->type_name("FILE");
+}
+
+void add_running_options(CLI::App& command, Request& request) {
+  command.add_option("--inputs", request.inputs, "Take inputs by name from a file")->type_name("x.safetensors");
+  command.add_option("--device", request.device, "auto, gpu, cpu or emulate:TARGET")->type_name("DEVICE");
+  command.add_option("--seed", request.seed, "Of the random inputs, and of the emulator's order of warps");
+  command.add_flag("--check", request.check, "Compare the results with the interpreter's");
+  add_source_option(command, request);
+}
+
+int main(int argc, char** argv) {
+  CLI::App app("Compiles tile programs to CUDA and HIP.", "tilec");
+  app.set_version_flag("--version", "tilec " TILEC_VERSION);
+  app.require_subcommand(0, 1);
+  Request request;
+  void (*chosen)(Job&) = nullptr;
+  const auto add_command = [&](const std::string& name, void (*command)(Job&), const std::string& help) -> CLI::App& {
+    CLI::App& added = *app.add_subcommand(name, help)->callback([&chosen, command] { chosen = command; });
+    add_common_options(added, request);
+    return added;
+  };
+
+  CLI::App& emitting = add_command("emit", emit, "Print CUDA or HIP, with a launcher that C can call");
+  emitting.add_option("-o,--output", request.output, "By default, standard output")->type_name("out.cu");
+  emitting.add_option("--header", request.header, "Also write the launchers' declarations")->type_name("out.h");
+  emitting.add_option("--depfile", request.depfile, "Also write the files read, as a Make rule")
+      ->type_name("out.d")
+      ->needs("--output");
+  emitting.add_option("--prefix", request.prefix, "Start every external name with this")->type_name("NAME");
+
+  CLI::App& compiling = add_command("compile", compile, "Compile, and print registers, spills and shared memory");
+  compiling.add_option("-o,--output", request.output, "A .cubin, .hsaco or .ptx file")->type_name("FILE");
+  add_source_option(compiling, request);
+
+  CLI::App& running = add_command("run", run, "Run a kernel on files or on random data");
+  running.add_option("-o,--out", request.output, "Save the results")->type_name("DIR|y.safetensors");
+  add_running_options(running, request);
+
+  add_running_options(add_command("bench", bench, "Time a kernel"), request);
+  add_command("check", check, "Report a file's errors; with --target, also those of scheduling");
+
+  constexpr int usage_status = 2;
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : usage_status;
+  }
+  if (chosen != nullptr) return execute(chosen, request, {argv, argv + argc});
+  std::cerr << app.help();
+  return usage_status;
+}
+
+}  // namespace
+}  // namespace tilec::cli
+
+int main(int argc, char** argv) { return tilec::cli::main(argc, argv); }

@@ -1,0 +1,41 @@
+// A command line, parsed, and the commands that carry one out.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tree/error.h"
+
+namespace tilec::cli {
+
+struct Request {
+  std::string file;
+  std::vector<std::string> bindings;  // NAME=VALUE
+  std::vector<std::string> kernels, defines, include_directories, settings, schedules, targets, dumps;
+  bool precise = false, no_fma = false, time_passes = false;
+
+  std::string output, header, depfile, prefix, source;
+  std::string inputs, device = "auto";
+  uint64_t seed = 0;
+  bool check = false;
+};
+
+/// The command line itself is at fault.
+class UsageError : public Error {
+ public:
+  explicit UsageError(const Error& error) : Error(error) {}
+};
+
+class Job;
+
+void emit(Job& job);
+void compile(Job& job);
+void run(Job& job);
+void bench(Job& job);
+void check(Job& job);
+
+/// Carries out a command, reports any failure, and returns the exit status.
+int execute(void (*command)(Job&), const Request& request, const std::vector<std::string>& command_line);
+
+}  // namespace tilec::cli
