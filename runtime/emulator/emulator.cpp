@@ -1,0 +1,240 @@
+// Compiles a source for the host, loads it, and connects it to a Machine.
+#include "emulator/emulator.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <boost/hash2/sha2.hpp>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+
+#include "emulator/ptx.h"
+
+namespace tilec::emulator {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* common_shim =
+#include "emulator/shim/common.h.inc"
+    ;
+constexpr const char* cuda_shim =
+#include "emulator/shim/cuda.h.inc"
+    ;
+constexpr const char* hip_shim =
+#include "emulator/shim/hip.h.inc"
+    ;
+
+// Unoptimised, so that every access and call in the source is one in the object, and compiling is quick. The thread
+// sanitizer's instrumentation announces loads and stores to the shim; its run-time library is not linked.
+constexpr std::array compile_flags = {"-std=c++20",
+                                      "-O0",
+                                      "-g1",
+                                      "-w",
+                                      "-pipe",
+                                      "-fPIC",
+                                      "-shared",
+                                      "-nostdlib",
+                                      "-fvisibility=hidden",
+                                      "-fno-gnu-unique",
+                                      "-fno-exceptions",
+                                      "-fno-omit-frame-pointer",
+                                      "-fno-stack-protector",
+                                      "-fno-strict-aliasing",
+                                      "-fwrapv",
+                                      "-ffp-contract=off",
+                                      "-ftrivial-auto-var-init=pattern",
+                                      "-fsanitize=thread,bounds,integer-divide-by-zero",
+                                      "--param=tsan-instrument-func-entry-exit=0",
+                                      "-Wl,-Bsymbolic",
+                                      "-lm",
+                                      "-lc",
+                                      "-lgcc"};
+
+constexpr int max_threads = 1024, max_cluster = 8, nvidia_shared_bytes = 227 << 10, amd_shared_bytes = 64 << 10;
+
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(const fs::path& parent) : path_(parent / "tilec-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) throw Error({}, "cannot create a folder in {}", parent.string());
+  }
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  std::string file(const std::string& name) const { return path_ + "/" + name; }
+
+  std::string write(const std::string& name, const std::string& contents) const {
+    if (!(std::ofstream(file(name)) << contents << std::flush)) throw Error({}, "cannot write {}", file(name));
+    return file(name);
+  }
+
+ private:
+  std::string path_;
+};
+
+struct Outcome {
+  bool succeeded;
+  std::string output;
+};
+
+Outcome run_tool(std::vector<std::string> command) {
+  const TemporaryFolder folder(fs::temp_directory_path());
+  const std::string log = folder.file("output");
+  std::vector<char*> arguments(command.size() + 1);
+  for (std::size_t i = 0; i < command.size(); ++i) arguments[i] = command[i].data();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  pid_t child = 0;
+  const bool started = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ) == 0;
+  posix_spawn_file_actions_destroy(&actions);
+  if (!started) return {false, text("cannot run {}", command[0])};
+  int status = -1;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  std::ifstream file(log);
+  return {status == 0, {std::istreambuf_iterator<char>(file), {}}};
+}
+
+std::string run_compiler(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), TILEC_HOST_COMPILER);
+  Outcome outcome = run_tool(std::move(arguments));
+  if (!outcome.succeeded) throw Error({}, "the emulator cannot compile the kernel for the host:\n{}", outcome.output);
+  return std::move(outcome.output);
+}
+
+std::string digest_of(const std::string& contents) {
+  boost::hash2::sha2_256 hash;
+  hash.update(contents.data(), contents.size());
+  return to_string(hash.result());
+}
+
+/// The running launch's asm statements, each decoded when it is first reached.
+struct Routines {
+  const std::vector<AsmStatement>* statements = nullptr;
+  std::vector<std::optional<Routine>> decoded;
+};
+thread_local Routines routines;
+
+Machine& enter_from(void** frame) {
+  Machine& machine = Machine::current();
+  machine.thread().frame = frame;
+  return machine;
+}
+
+/// Mirrors `emu_hook_table` in shim/common.h.
+struct Hooks {
+  void (*enter)(void**) = [](void** frame) { Machine::current().thread().launcher_frame = frame; };
+  void (*access)(const void*, std::uint64_t, std::uint64_t, bool, void**) =
+      [](const void* address, std::uint64_t bytes, std::uint64_t alignment, bool write, void** frame) {
+        Machine& machine = enter_from(frame);
+        machine.access(machine.thread(), address, bytes, alignment, write ? Touch::write : Touch::read);
+      };
+  void (*execute)(int, const std::uint64_t*, void**) = [](int statement, const std::uint64_t* bindings, void** frame) {
+    Machine& machine = enter_from(frame);
+    machine.judge_last_store();
+    std::optional<Routine>& routine = routines.decoded[statement];
+    if (!routine) routine.emplace(routines.statements->at(statement));
+    routine->run(machine, bindings);
+  };
+  void* (*shared)(int, std::uint64_t) = [](int declaration, std::uint64_t bytes) {
+    return Machine::current().shared_variable(declaration, bytes);
+  };
+  void (*fail)(const char*, void**) = [](const char* message, void** frame) { enter_from(frame).fail(message); };
+};
+
+}  // namespace
+
+struct Program::Library {
+  std::shared_ptr<const SourceFile> source;
+  Vendor vendor;
+  TemporaryFolder folder;
+  std::vector<AsmStatement> statements;
+  std::string path;
+  std::unique_ptr<void, int (*)(void*)> handle{nullptr, dlclose};
+  Buffer object;
+
+  Library(const std::string& device_text, Vendor vendor, const fs::path& cache)
+      : source(
+            std::make_shared<SourceFile>(SourceFile{vendor == Vendor::amd ? "kernel.hip" : "kernel.cu", device_text})),
+        vendor(vendor),
+        folder(cache.empty() ? fs::temp_directory_path() : cache) {
+    compile(cache);
+    load();
+  }
+
+  void compile(const fs::path& cache) {
+    const std::string whole = text("#line 1 \"shim\"\n{}{}\n#line 1 \"{}\"\n{}\n", common_shim,
+                                   vendor == Vendor::amd ? hip_shim : cuda_shim, source->path, source->text);
+    const std::string preprocessed = run_compiler({"-std=c++20", "-w", "-E", folder.write("device.cpp", whole)});
+    HostSource host = rewrite_for_host(preprocessed.substr(preprocessed.find("# 1 \"shim\"")));
+    statements = std::move(host.statements);
+    std::vector<std::string> arguments(compile_flags.begin(), compile_flags.end());
+    const std::string name = digest_of(TILEC_HOST_COMPILER + join(arguments) + host.text) + ".so";
+    path = cache.empty() ? folder.file(name) : fs::absolute(cache / name).string();
+    if (fs::exists(path)) return;
+    arguments.insert(arguments.begin(), {folder.write("host.ii", host.text), "-o", folder.file(name)});
+    run_compiler(arguments);
+    fs::rename(folder.file(name), path);
+  }
+
+  void load() {
+    handle.reset(dlopen(path.c_str(), RTLD_NOW));
+    if (!handle) throw Error({}, "the emulator cannot load the kernel: {}", dlerror());
+    auto* hooks = static_cast<Hooks*>(dlsym(handle.get(), "emu_hooks"));
+    *hooks = {};
+    Dl_info info;
+    dladdr(hooks, &info);
+    // The constants lie between the object's start and its writable data.
+    object = {info.dli_fbase,
+              static_cast<std::size_t>(reinterpret_cast<char*>(hooks) - static_cast<char*>(info.dli_fbase))};
+  }
+
+  Span locate(Site site) const {
+    const std::string place = run_tool({"addr2line", "-s", "-e", path, text("{:#x}", site)}).output;
+    if (site == 0 || !place.starts_with(source->path + ":")) return {};
+    Span span{source, static_cast<int>(std::strtol(place.c_str() + source->path.size() + 1, nullptr, 10)), 1};
+    span.column += static_cast<int>(source_line(span).find_first_not_of(' '));
+    return span;
+  }
+};
+
+Program::Program(const std::string& source, Vendor vendor, const std::string& cache_folder) {
+  std::error_code reported_by_the_temporary_folder;
+  if (!cache_folder.empty()) fs::create_directories(cache_folder, reported_by_the_temporary_folder);
+  library_ = std::make_shared<Library>(source, vendor, cache_folder);
+}
+
+Statistics Program::launch(const std::string& entry, std::int64_t blocks, int threads, int shared_bytes,
+                           void** arguments, const std::vector<Buffer>& buffers, std::uint64_t seed) const {
+  const auto* kernel = static_cast<const KernelRecord*>(dlsym(library_->handle.get(), ("emu_kernel_" + entry).c_str()));
+  if (kernel == nullptr) throw Error({}, "there is no kernel `{}`", entry);
+  const bool amd = library_->vendor == Vendor::amd;
+  const int bound = std::max(kernel->launch_bounds[0], kernel->work_group_size[1]);
+  const int cluster = std::max(kernel->cluster_dims[0], 1);
+  const auto require = [&](std::int64_t value, std::int64_t least, std::int64_t most, const char* what) {
+    if (value < least || value > most)
+      throw Error({}, "{}: a launch takes {} to {} {}, not {}", entry, least, most, what, value);
+  };
+  require(blocks, 1, (std::int64_t{1} << 31) - 1, "blocks");
+  require(threads, 1, bound > 0 ? std::min(bound, max_threads) : max_threads, "threads");
+  require(shared_bytes, 0, amd ? amd_shared_bytes : nvidia_shared_bytes, "shared bytes");
+  require(cluster, 1, max_cluster, "blocks in a cluster");
+  if (blocks % cluster != 0) throw Error({}, "{}: {} blocks do not make clusters of {}", entry, blocks, cluster);
+
+  routines = {&library_->statements, std::vector<std::optional<Routine>>(library_->statements.size())};
+  Machine machine({entry, kernel, blocks, threads, amd ? 64 : 32, shared_bytes, arguments, buffers, library_->object,
+                   seed, [this](Site site) { return library_->locate(site); }});
+  return machine.run();
+}
+
+}  // namespace tilec::emulator

@@ -1,0 +1,94 @@
+// Clang's built-ins for AMD GPUs. Those with effects are spelled as instructions that the emulator knows.
+
+#define __builtin_amdgcn_workitem_id_x() EMU_SPECIAL("%%tid.x")
+#define __builtin_amdgcn_workgroup_id_x() EMU_SPECIAL("%%ctaid.x")
+#define __builtin_amdgcn_workgroup_size_x() EMU_SPECIAL("%%ntid.x")
+#define __builtin_amdgcn_grid_size_x() (EMU_SPECIAL("%%nctaid.x") * EMU_SPECIAL("%%ntid.x"))
+#define __builtin_amdgcn_wavefrontsize() 64u
+
+inline void __builtin_amdgcn_s_barrier() { asm("s_barrier;"); }
+inline void __builtin_amdgcn_wave_barrier() { asm("bar.warp.sync -1;"); }
+inline void __builtin_amdgcn_sched_barrier(int) {}
+inline void __builtin_amdgcn_fence(int order, const char*) {
+  if (order != __ATOMIC_ACQUIRE) asm("fence.acq_rel.cta;");
+}
+
+inline int __builtin_amdgcn_ds_bpermute(int byte, int value) {
+  asm("ds_bpermute %0, %1, %0;" : "+r"(value) : "r"(byte));
+  return value;
+}
+inline int __builtin_amdgcn_readlane(int value, int lane) { return __builtin_amdgcn_ds_bpermute(4 * lane, value); }
+inline int __builtin_amdgcn_readfirstlane(int value) { return __builtin_amdgcn_readlane(value, 0); }
+inline unsigned long __builtin_amdgcn_ballot_w64(bool condition) {
+  unsigned long lanes;
+  asm("vote.sync.ballot.b64 %0, %1, -1;" : "=l"(lanes) : "r"(condition));
+  return lanes;
+}
+
+#define EMU_MFMA(name, shape, results)                                                                  \
+  template <class Input, class Sum>                                                                     \
+  Sum __builtin_amdgcn_mfma_##name(Input a, Input b, Sum sum, int, int, int) {                          \
+    static_assert(sizeof(Input) == 8 && sizeof(Sum) == 4 * results);                                    \
+    asm("v_mfma." shape " %0, %1, %2;" ::"l"(&sum), "l"(__builtin_bit_cast(emu_word, a)),              \
+        "l"(__builtin_bit_cast(emu_word, b)));                                                          \
+    return sum;                                                                                         \
+  }
+EMU_MFMA(f32_16x16x16f16, "m16n16k16.f32.f16", 4)
+EMU_MFMA(f32_32x32x8f16, "m32n32k8.f32.f16", 16)
+EMU_MFMA(f32_16x16x16bf16_1k, "m16n16k16.f32.bf16", 4)
+EMU_MFMA(f32_32x32x8bf16_1k, "m32n32k8.f32.bf16", 16)
+EMU_MFMA(i32_16x16x32_i8, "m16n16k32.s32.s8", 4)
+EMU_MFMA(i32_32x32x16_i8, "m32n32k16.s32.s8", 16)
+
+// No other thread runs between the two halves of an atomic operation.
+template <class T, class Update>
+EMU_UNSEEN T emu_atomic(T* pointer, Update update) {
+  asm("atomic_access [%0], %1;" ::"l"(pointer), "n"(sizeof(T)));
+  const T old = *pointer;
+  *pointer = update(old);
+  return old;
+}
+#define EMU_ATOMIC(name, result)                                \
+  template <class T, class U>                                   \
+  T name(T* pointer, U operand, int, int = 0) {                 \
+    const T value = operand;                                    \
+    return emu_atomic(pointer, [=](T old) { return result; }); \
+  }
+EMU_ATOMIC(__hip_atomic_fetch_add, old + value)
+EMU_ATOMIC(__hip_atomic_fetch_min, value < old ? value : old)
+EMU_ATOMIC(__hip_atomic_fetch_max, value > old ? value : old)
+EMU_ATOMIC(__hip_atomic_fetch_and, old & value)
+EMU_ATOMIC(__hip_atomic_fetch_or, old | value)
+EMU_ATOMIC(__hip_atomic_fetch_xor, old ^ value)
+EMU_ATOMIC(__hip_atomic_exchange, value)
+EMU_ATOMIC(__hip_atomic_store, value)
+template <class T, class U>
+bool __hip_atomic_compare_exchange_strong(T* pointer, T* expected, U value, int, int, int = 0) {
+  const T wanted = *expected;
+  *expected = emu_atomic(pointer, [=](T old) { return old == wanted ? T(value) : old; });
+  return *expected == wanted;
+}
+#define __HIP_MEMORY_SCOPE_WORKGROUP 3
+#define __HIP_MEMORY_SCOPE_AGENT 4
+#define __HIP_MEMORY_SCOPE_SYSTEM 5
+
+#define __builtin_amdgcn_exp2f __builtin_exp2f
+#define __builtin_amdgcn_logf __builtin_log2f
+#define __builtin_amdgcn_sqrtf __builtin_sqrtf
+inline float __builtin_amdgcn_rcpf(float x) { return 1 / x; }
+inline float __builtin_amdgcn_rsqf(float x) { return 1 / __builtin_sqrt(x); }
+
+#define EMU_OCML_UNARY(name)                                                  \
+  inline float __ocml_##name##_f32(float x) { return __builtin_##name##f(x); } \
+  inline double __ocml_##name##_f64(double x) { return __builtin_##name(x); }
+#define EMU_OCML_BINARY(name)                                                             \
+  inline float __ocml_##name##_f32(float x, float y) { return __builtin_##name##f(x, y); } \
+  inline double __ocml_##name##_f64(double x, double y) { return __builtin_##name(x, y); }
+extern "C" {
+EMU_UNARY(EMU_OCML_UNARY)
+EMU_BINARY(EMU_OCML_BINARY)
+inline float __ocml_fma_f32(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+inline double __ocml_fma_f64(double x, double y, double z) { return __builtin_fma(x, y, z); }
+inline float __ocml_rsqrt_f32(float x) { return 1 / __builtin_sqrt(x); }
+inline double __ocml_rsqrt_f64(double x) { return 1 / __builtin_sqrt(x); }
+}
