@@ -95,6 +95,8 @@ template <class T> DEVICE T native_exchange(void* place, T value) {
 
 // ---- Arithmetic
 
+template <class To, class From> DEVICE To bitcast(From from) { return __builtin_bit_cast(To, from); }
+
 struct f16 {
   u16 bits;
   f16() = default;

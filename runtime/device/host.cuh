@@ -94,7 +94,8 @@ DEVICE tilec_status check_apart(const TensorArgument& written, const TensorArgum
 // ---- The device
 
 struct Gpu {
-  int cores, shared_bytes;
+  int cores = 0, shared_bytes = 0;
+  tilec_status trouble = {};  // why a kernel could not even be looked at
 };
 
 DEVICE tilec_status find_gpu(Gpu& gpu) {
@@ -107,10 +108,12 @@ DEVICE tilec_status find_gpu(Gpu& gpu) {
 }
 
 // Where the compiler was not asked for an architecture that suits a kernel, it is missing or is an empty one.
-template <class Kernel> DEVICE bool can_run(const Gpu& gpu, Kernel* kernel, int shared_bytes) {
+template <class Kernel> DEVICE bool can_run(Gpu& gpu, Kernel* kernel, int shared_bytes) {
   cudaFuncAttributes attributes;
-  if (status_of(cudaFuncGetAttributes(&attributes, (const void*)kernel), "").code != TILEC_OK) return false;
-  return attributes.maxThreadsPerBlock > 1 && shared_bytes <= gpu.shared_bytes;
+  const cudaError_t error = cudaFuncGetAttributes(&attributes, (const void*)kernel);
+  const bool is_missing = error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction;
+  if (const tilec_status status = status_of(error, "loading a kernel"); !is_missing) gpu.trouble = status;
+  return error == cudaSuccess && attributes.maxThreadsPerBlock > 1 && shared_bytes <= gpu.shared_bytes;
 }
 
 template <class Kernel, class... Arguments>
@@ -124,9 +127,9 @@ DEVICE tilec_status launch_kernel(Kernel* kernel, i64 blocks, int threads, int s
         "asking for shared memory"));
   }
   void* pointers[] = {(void*)&arguments..., nullptr};
-  return status_of(
-      cudaLaunchKernel((const void*)kernel, dim3(u32(blocks)), dim3(threads), pointers, shared_bytes, (cudaStream_t)stream),
-      "launching");
+  const dim3 grid = u32(blocks), block = u32(threads);
+  return status_of(cudaLaunchKernel((const void*)kernel, grid, block, pointers, shared_bytes, (cudaStream_t)stream),
+                   "launching");
 }
 
 // A dense tensor that lives as long as the work queued on the stream before it goes out of scope.

@@ -86,6 +86,7 @@ void LauncherPrinter::add(const std::vector<const Alternative*>& alternatives) {
   }
   const std::string advice = text("`{}` has no code for this device: it was made for {}, and its file must be compiled "
                                   "for the device's architecture", first.name, join(architectures));
+  out_.line(text("TILEC_TRY({}.trouble);", gpu_));
   out_.list("return refusal", {"TILEC_UNSUPPORTED_DEVICE", "\"%s\"", as_literal(advice)}, ";");
   out_.close();
   out_.line("}");

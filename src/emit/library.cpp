@@ -66,7 +66,8 @@ std::string_view defined_name(std::string_view paragraph) {
   }
   bool is_type = false;
   for (std::string_view word; !(word = next_identifier(paragraph)).empty();) {
-    if (word != "alignas" && (is_type || paragraph.starts_with('(') || paragraph.starts_with(" = false"))) return word;
+    if (word == "alignas" || word == "sizeof") continue;
+    if (is_type || paragraph.starts_with('(') || paragraph.starts_with(" = false")) return word;
     is_type = is_type || word == "using" || word == "struct";
   }
   return {};

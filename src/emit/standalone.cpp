@@ -83,6 +83,7 @@ void print_functions(const Alternative& alternative, const std::string& prefix, 
 std::string respelled_for_hip(std::string code) {
   code = replaced(code, "cudaDevAttrMultiProcessorCount", "hipDeviceAttributeMultiprocessorCount");
   code = replaced(code, "cudaDevAttrMaxSharedMemoryPerBlockOptin", "hipDeviceAttributeMaxSharedMemoryPerBlock");
+  code = replaced(code, "cudaErrorNoKernelImageForDevice", "hipErrorNoBinaryForGpu");
   return replaced(code, "cuda", "hip");
 }
 
