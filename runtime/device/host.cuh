@@ -141,7 +141,8 @@ template <int RANK> struct ScratchTensor {
   tilec_status allocate(int element_bytes) {
     i64 elements = 1;
     for (int d = RANK - 1; d >= 0; --d) {
-      if (sizes[d] < 0 || f64(elements) * f64(sizes[d]) > 0x1p56)
+      sizes[d] = maximum(sizes[d], 0ll);
+      if (f64(elements) * f64(sizes[d]) > 0x1p56)
         return refusal(TILEC_BAD_ARGUMENT, "size %d of a scratch tensor would be %lld", d, sizes[d]);
       strides[d] = elements;
       elements *= sizes[d];

@@ -19,11 +19,19 @@ template <class T> DEVICE void write(void* to, T value) { copy_bytes<sizeof(T)>(
 
 DEVICE u32 word(const void* registers) { return read<u32>(registers); }
 
+// `registers[i]` for a narrow type. Reading whole words lets the compiler keep the elements packed.
+template <class T> DEVICE T unpack(const T* registers, u32 i) {
+  const u32 byte = i * sizeof(T);
+  return bitcast<T>(Unsigned<sizeof(T)>(word((const u8*)registers + byte / 4 * 4) >> byte % 4 * 8));
+}
+
 template <class T> DEVICE void convert_pair(T* to, f32 low, f32 high) {
   write(to, u32(T(high).bits) << 16 | T(low).bits);
 }
 
-template <int BYTES> DEVICE u32 swizzle(u32 address) { return BYTES ? address ^ (address >> 3 & (BYTES - 16)) : address; }
+template <int BYTES> DEVICE u32 swizzle(u32 address) {
+  return BYTES > 16 ? address ^ (address >> 3 & (BYTES - 16)) : address;
+}
 
 template <class T> DEVICE T shuffle_xor(T value, int lane_mask) {
   const auto bits = bits_of(value);

@@ -139,4 +139,6 @@ template <class T, int BITS = 8 * sizeof(T), class F> DEVICE T saturate(F x) {
 
 DEVICE i32 saturate_i32(f32 x) { return saturate<i32>(x); }
 
-DEVICE i32 saturate_between(f32 x, i32 lowest, i32 highest) { return minimum(maximum(saturate_i32(x), lowest), highest); }
+DEVICE i32 saturate_between(f32 x, i32 lowest, i32 highest) {
+  return minimum(maximum(saturate_i32(x), lowest), highest);
+}

@@ -103,7 +103,9 @@ void DevicePrinter::statement(const Stmt& stmt) {
     out_.let(*let);
   } else if (const auto* array = stmt.as<Array>()) {
     const Symbol& symbol = array->symbol;
-    out_.line(text("alignas(16) {} {}[{}];", type_name(symbol->type), out_.names().declare(symbol), array->count));
+    const int per_word = is_packed(symbol->type) ? 4 / bytes_of(symbol->type) : 1;
+    const int count = (array->count + per_word - 1) / per_word * per_word;
+    out_.line(text("alignas(16) {} {}[{}];", type_name(symbol->type), out_.names().declare(symbol), count));
   } else if (const auto* choice = stmt.as<If>()) {
     branch(*choice);
   } else if (const auto* counted = stmt.as<Loop>()) {

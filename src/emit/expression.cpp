@@ -39,13 +39,20 @@ std::string_view without_template_arguments(std::string_view name) { return name
 
 std::string_view type_name(Scalar type) { return name_of(type == Scalar::index ? Scalar::i64 : type); }
 
+bool is_packed(Scalar type) { return type != Scalar::boolean && bytes_of(type) < 4; }
+
 std::string ExprPrinter::typed(const Expr& expr) { return print(expr).text; }
 std::string ExprPrinter::loose(const Expr& expr) { return print_loosely(expr).text; }
 
 std::string ExprPrinter::assignment(const Expr& target, const Expr& value) {
   const std::optional<Infix> parts = value->type == Scalar::boolean ? std::nullopt : as_infix(value);
-  if (parts && same(parts->left, target)) return text("{} {}= {}", typed(target), parts->sign, loose(parts->right));
-  return text("{} = {}", typed(target), loose(value));
+  if (parts && same(parts->left, target)) return text("{} {}= {}", place(target), parts->sign, loose(parts->right));
+  return text("{} = {}", place(target), loose(value));
+}
+
+std::string ExprPrinter::place(const Expr& target) {
+  const std::string& name = names_->of(target->symbol());
+  return target->op == Op::ref ? name : text("{}[{}]", name, loose(target->args[0]));
 }
 
 void ExprPrinter::define_functions(const Expr& expr) {
@@ -84,7 +91,9 @@ ExprPrinter::Code ExprPrinter::print(const Expr& expr) {
   switch (expr->op) {
     case Op::constant: return literal(expr->type, expr->number());
     case Op::ref: return {names_->of(expr->symbol())};
-    case Op::element: return {text("{}[{}]", names_->of(expr->symbol()), loose(args[0]))};
+    case Op::element:
+      if (is_packed(expr->type)) return {text("unpack({}, {})", names_->of(expr->symbol()), loose(args[0]))};
+      return {place(expr)};
     case Op::address: return pointer(expr);
     case Op::primitive: return primitive_call(expr);
     case Op::native: {

@@ -11,6 +11,9 @@ namespace tilec {
 /// The C++ name of a type, as runtime/device/types.cuh defines it.
 std::string_view type_name(Scalar type);
 
+/// Whether an Array of this type is read a word at a time, and so must fill whole words.
+bool is_packed(Scalar type);
+
 class ExprPrinter {
  public:
   ExprPrinter(Side side, const PrintOptions& options, Names& names) : side_(side), options_(options), names_(&names) {}
@@ -52,6 +55,7 @@ class ExprPrinter {
   };
 
   Code print(const Expr& expr);
+  std::string place(const Expr& target);
   Code print_loosely(const Expr& expr);
   static Code literal(Scalar type, Number value);
   static Code float_literal(Scalar type, double value);

@@ -197,6 +197,10 @@ void LauncherPrinter::check_tensors(const Alternative& first) {
 void LauncherPrinter::attempt(const Alternative& alternative) {
   const Kernel& kernel = alternative.kernel;
   bind_arguments(kernel);
+  const bool has_own_sizes = std::ranges::any_of(kernel.signature, [&](const Stmt& stmt) {
+    return stmt.as<Let>() != nullptr && !out_.names().knows(stmt.as<Let>()->symbol.get());
+  });
+  if (has_own_sizes) plan(kernel.signature);
   std::vector<std::string> tests;
   for (const Expr& condition : alternative.conditions) tests.push_back(out_.exprs().conjunct(condition));
   for (const Launch* launch : launches_in(kernel)) {
@@ -205,10 +209,6 @@ void LauncherPrinter::attempt(const Alternative& alternative) {
   out_.line("");
   out_.list("if ", tests.empty() ? std::vector<std::string>{"true"} : tests, " {", " &&");
   out_.open();
-  const bool has_own_sizes = std::ranges::any_of(kernel.signature, [&](const Stmt& stmt) {
-    return stmt.as<Let>() != nullptr && !out_.names().knows(stmt.as<Let>()->symbol.get());
-  });
-  if (has_own_sizes) plan(kernel.signature);
   plan(kernel.body);
   out_.line("return {};");
   out_.close();
