@@ -1,6 +1,6 @@
 // Moving data, on any GPU. See types.cuh for how these files are read.
 
-template <int BYTES> struct Chunk { struct alignas(BYTES) __attribute__((may_alias)) Type { u32 words[BYTES / 4]; }; };
+template <int BYTES> struct Chunk { struct __attribute__((aligned(BYTES), may_alias)) Type { u32 words[BYTES / 4]; }; };
 template <> struct Chunk<2> { typedef u16 __attribute__((may_alias)) Type; };
 template <> struct Chunk<1> { typedef u8 Type; };
 
