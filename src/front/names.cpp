@@ -1,0 +1,241 @@
+// Scopes, errors and limits, and the small steps by which the checked form is built.
+#include <algorithm>
+#include <cmath>
+
+#include "front/checker.h"
+#include "front/flatten.h"
+#include "front/limits.h"
+
+namespace tilec::front {
+namespace {
+
+/// Small enough to repeat where it is used.
+constexpr int kRepeatableSize = 16;
+
+bool can_call(const Value& value) { return value.as<Callable>() != nullptr || value.as<Scalar>() != nullptr; }
+
+const std::map<std::string, Value>& predefined() {
+  static const auto names = [] {
+    std::map<std::string, Value> all{{"true", {Numeric{boolean(true)}}},
+                                     {"false", {Numeric{boolean(false)}}},
+                                     {"inf", {literal(double{INFINITY})}},
+                                     {"nan", {literal(double{NAN})}}};
+    for (int type = 0; type <= static_cast<int>(Scalar::f64); ++type) {
+      all.emplace(name_of(static_cast<Scalar>(type)), Value(static_cast<Scalar>(type)));
+    }
+    for (const auto& functions : {builtin_names(), library_names()}) {
+      for (const std::string& name : functions) all.emplace(name, Value(Callable{name}));
+    }
+    return all;
+  }();
+  return names;
+}
+
+}  // namespace
+
+bool reads_variable(const Expr& expr) {
+  return any_node(expr, [](const Expr& part) { return part->op == Op::ref && part->symbol()->is_mutable; });
+}
+
+void refuse_extra_axes(const Expr& value, const Axes& axes, const std::string& owner, const Span& where) {
+  const Axes extra = without(value->axes, axes);
+  if (extra.empty()) return;
+  throw Error(where, "this value has {}, which {} lacks", describe(extra), owner)
+      .help("add it there, or reduce it away, as in sum[{}](...)", extra[0]->name);
+}
+
+int64_t serial_now() { return make_symbol("", Scalar::index)->serial; }
+
+void Checker::open_scope() { place_.scope = &scopes_.emplace_back(Scope{place_.scope, place_.scope->unit}); }
+
+Scope* Checker::file_scope(const Unit* unit) { return &scopes_.emplace_back(Scope{nullptr, unit}); }
+
+void Checker::define(const std::string& name, Value value) { place_.scope->names[name] = std::move(value); }
+
+Value Checker::look_up(const std::string& name, const Span& where, bool to_call) {
+  for (const Scope* scope = place_.scope; scope != nullptr; scope = scope->parent) {
+    const auto found = scope->names.find(name);
+    if (found == scope->names.end()) continue;
+    if (found->second.as<Broken>() != nullptr) throw Broken();
+    if (!to_call || can_call(found->second)) return {found->second.held, where};
+  }
+  if (const Unit* unit = place_.scope->unit) {
+    if (const auto found = unit->items.find(name); found != unit->items.end()) {
+      const auto* const* constant = std::get_if<const ConstantSyntax*>(&found->second.syntax);
+      // `const max = max(A, B);` calls the function.
+      const bool is_own_name =
+          to_call && constant != nullptr && std::count(open_constants_.begin(), open_constants_.end(), *constant) > 0;
+      const Value value = is_own_name ? Value() : item_value(name, found->second, where);
+      if (!to_call || can_call(value)) return {value.held, where};
+    }
+  }
+  const auto found = predefined().find(name);
+  if (found == predefined().end() || (to_call && !can_call(found->second))) throw unknown_name(name, where, to_call);
+  return {found->second.held, where};
+}
+
+Value Checker::item_value(const std::string& name, const Item& item, const Span& where) {
+  if (item.rival) {
+    throw Error(where, "two imported files define '{}'", name)
+        .note(item.where, "one is here")
+        .note(*item.rival, "the other is here");
+  }
+  if (const auto* function = std::get_if<std::shared_ptr<const Function>>(&item.syntax)) {
+    return {Callable{name, *function, file_scope(item.unit)}};
+  }
+  if (const auto* encoding = std::get_if<const EncodingSyntax*>(&item.syntax)) {
+    return {EncodingValue{*encoding, file_scope(item.unit)}};
+  }
+  const ConstantSyntax* constant = std::get<const ConstantSyntax*>(item.syntax);
+  if (!constants_.contains(constant)) {
+    std::vector<std::string> cycle;
+    for (auto open = std::find(open_constants_.begin(), open_constants_.end(), constant); open != open_constants_.end();
+         ++open) {
+      cycle.push_back((*open)->name.text);
+    }
+    if (!cycle.empty()) throw Error(where, "'{}' is defined by itself: {} -> {}", name, join(cycle, " -> "), name);
+    Value value{Broken{}};
+    const Excursion excursion(*this);
+    place_ = {.scope = file_scope(item.unit)};
+    open_constants_.push_back(constant);
+    attempt([&] { value = constant_value(constant->value, "a 'const'"); });
+    open_constants_.pop_back();
+    constants_[constant] = value;
+  }
+  if (constants_[constant].as<Broken>() != nullptr) throw Broken();
+  return constants_[constant];
+}
+
+Error Checker::unknown_name(const std::string& name, const Span& where, bool to_call) const {
+  std::vector<std::string> known;
+  for (const Scope* scope = place_.scope; scope != nullptr; scope = scope->parent) {
+    for (const auto& [text, value] : scope->names) known.push_back(text);
+  }
+  if (place_.scope->unit != nullptr) {
+    for (const auto& [text, item] : place_.scope->unit->items) known.push_back(text);
+  }
+  for (const auto& [text, value] : predefined()) known.push_back(text);
+  if (std::count(known.begin(), known.end(), name) > 0) return {where, "'{}' is not a function", name};
+  const Error error = suggesting(Error(where, "'{}' is not defined", name), name, known);
+  if (to_call || std::isupper(name[0]) == 0) return error;
+  return error.help(
+      "a size is bound by an input's shape, as in f32[{0}] or f32[{0} + 1], or by a parameter '{0}: index'", name);
+}
+
+/// Records the work's error, if it has one, and says whether it went well.
+bool Checker::attempt(const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (const GiveUp&) {
+    throw;
+  } catch (const Error& error) {
+    report(error);
+    ++failures_;
+  } catch (const Broken&) {
+    ++failures_;
+  }
+  return false;
+}
+
+void Checker::report(const Error& error) {
+  const auto repeats = [&](const Error& earlier) { return std::string_view(earlier.what()) == error.what(); };
+  if (std::none_of(errors_.begin(), errors_.end(), repeats)) errors_.push_back(error);
+  if (errors_.size() >= kMaxErrors) throw GiveUp(errors_);
+}
+
+void Checker::throw_reported() const {
+  if (!errors_.empty()) throw Error(errors_);
+}
+
+void Checker::step(const Span& where) {
+  if (++steps_ <= kMaxSteps) return;
+  errors_.push_back(
+      Error(where, "kernel '{}' has more than {} operations once its calls are inlined", syntax_.name.text, kMaxSteps)
+          .help("repeat work with a loop, and see that each loop in a constant ends"));
+  throw GiveUp(errors_);
+}
+
+Checker::Descent::Descent(Checker& checker, const Span& where) : checker_(checker) {
+  checker.step(where);
+  if (checker.depth_ >= kMaxInlinedDepth) {
+    throw Error(where, "expressions and calls are nested more than {} deep here", kMaxInlinedDepth);
+  }
+  ++checker.depth_;
+}
+
+void Checker::emit(Stmt::Node node, const Span& where) {
+  place_.block->emplace_back(Break{}, where).node = std::move(node);
+}
+
+/// Emits what no mask can hold back, in a branch on the scalar ones among the conditions.
+void Checker::emit_where_needed(Block block, const Span& where) {
+  Expr needed = boolean(true);
+  for (const Condition& condition : place_.conditions) {
+    if (condition.holds->axes.empty()) needed = both(needed, condition.holds);
+  }
+  if (!is_true(needed)) return emit(If{needed, std::move(block), {}}, where);
+  for (Stmt& stmt : block) place_.block->push_back(std::move(stmt));
+}
+
+Expr Checker::let(const std::string& name, const Expr& value, const Span& where, const Axes& more_axes) {
+  const Symbol symbol = make_symbol(name, value->type, unite(value->axes, more_axes));
+  emit(Let{symbol, value}, where);
+  return ref(symbol);
+}
+
+/// The value, in a form that is cheap to use several times within a statement.
+Expr Checker::shared(const std::string& name, const Expr& value, const Span& where) {
+  return value->size <= kRepeatableSize ? value : let(name, value, where);
+}
+
+/// The same, and no later assignment changes it.
+Expr Checker::frozen(const std::string& name, const Expr& value, const Span& where) {
+  return reads_variable(value) ? let(name, value, where) : shared(name, value, where);
+}
+
+void Checker::assume(const Expr& condition, const Span& where) {
+  if (place_.conditions.size() >= kMaxInlinedDepth) {
+    throw Error(where, "this stands under more than {} conditions", kMaxInlinedDepth);
+  }
+  place_.conditions.push_back({frozen("condition", condition, where), ++conditions_made_});
+}
+
+/// The value of work that may only compute. The Lets and Checks that it leaves are added to `rest`.
+Value Checker::pure(const std::string& what, bool keeps_lets, Block& rest, const std::function<Value()>& work) {
+  Block block;
+  const Excursion excursion(*this);
+  place_.block = &block;
+  place_.conditions.clear();
+  place_.on_host = false;
+  const Value value = work();
+  Flattened flat = flatten(block, what, keeps_lets, [&](const Span& where) { step(where); });
+  for (Stmt& stmt : flat.block) rest.push_back(std::move(stmt));
+  return map_numbers(
+      value, [&](const Numeric& number) { return Numeric{substitute(number.expr, flat.values), number.is_literal}; });
+}
+
+/// A value of the host's as one expression. What it must check goes into the present block.
+Value Checker::written_out(const Expression& expression, const std::string& what) {
+  return pure(what, false, *place_.block, [&] { return evaluate(expression); });
+}
+
+Value Checker::constant_value(const Expression& expression, const std::string& what) {
+  Block checks;
+  const Value value = pure(what, false, checks, [&] { return evaluate(expression); });
+  const auto varies = [&] {
+    return Error(expression.where, "{} must be known at compile time", what)
+        .help("a size is known then if it is a compile-time parameter, as in kernel f<N = 128>(...)");
+  };
+  if (value.as<AxisValue>() != nullptr) throw varies();
+  return map_numbers(value,
+                     [&](const Numeric& number) { return number.expr->op == Op::constant ? number : throw varies(); });
+}
+
+int64_t Checker::constant_integer(const Expression& expression, const std::string& what, int64_t least) {
+  const int64_t value = index_of(constant_value(expression, what))->number().i;
+  if (value >= least && value <= INT32_MAX) return value;
+  throw Error(expression.where, "{} must be from {} to {}, but is {}", what, least, INT32_MAX, value);
+}
+
+}  // namespace tilec::front

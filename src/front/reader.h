@@ -1,0 +1,36 @@
+// Runs the generated parser, and words what goes wrong. Only the two files that talk to ANTLR include this.
+#pragma once
+
+#include "TileLexer.h"
+#include "TileParser.h"
+#include "front/syntax.h"
+
+namespace tilec::front {
+
+class Reader : public grammar::TileParser {
+ public:
+  /// The text and its tokens, which must outlive the reader.
+  struct Tokens {
+    explicit Tokens(const std::string& text) : characters(text), lexer(&characters), stream(&lexer) {}
+    antlr4::ANTLRInputStream characters;
+    grammar::TileLexer lexer;
+    antlr4::CommonTokenStream stream;
+  };
+
+  /// Throws if some of the tokens are not the language's.
+  Reader(Tokens& tokens, std::shared_ptr<const SourceFile> file);
+
+  /// From one token to another, or to the end of the first one's line.
+  Span span(const antlr4::Token* first, const antlr4::Token* last) const;
+
+  void report(const Error& error);
+  void throw_reported() const;
+
+  void enterRule(antlr4::ParserRuleContext* context, size_t state, size_t rule) override;
+
+ private:
+  std::shared_ptr<const SourceFile> file_;
+  std::vector<Error> errors_;
+};
+
+}  // namespace tilec::front
