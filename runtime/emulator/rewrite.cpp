@@ -113,8 +113,6 @@ class Rewriter {
         for (i += 2; at(i) != ")"; i = find(i + 1, ","))
           result.attributes[at(i + 1)] = at(i + 2) == "(" ? spelling(i + 3, find(i + 3)) : "";
         ++i;
-      } else if (at(i) == "alignas") {
-        i = find(i + 2);
       } else {
         result.rest.push_back(i);
         if (at(i) == "[") i = find(i + 1);

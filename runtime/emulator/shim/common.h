@@ -6,6 +6,7 @@
 #define __shared__ __attribute__((shared))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 #define __align__(n) __attribute__((aligned(n)))
+#define alignas(n) __align__(n)  // GCC 12 takes only one syntax of attribute on a struct
 #define __forceinline__ inline
 #define always_inline unused  // a report cites the kernel's call, so calls must remain
 

@@ -79,16 +79,16 @@ inline float __builtin_amdgcn_rcpf(float x) { return 1 / x; }
 inline float __builtin_amdgcn_rsqf(float x) { return 1 / __builtin_sqrt(x); }
 
 #define EMU_OCML_UNARY(name)                                                  \
-  inline float __ocml_##name##_f32(float x) { return __builtin_##name##f(x); } \
-  inline double __ocml_##name##_f64(double x) { return __builtin_##name(x); }
+  float __ocml_##name##_f32(float x) { return __builtin_##name##f(x); } \
+  double __ocml_##name##_f64(double x) { return __builtin_##name(x); }
 #define EMU_OCML_BINARY(name)                                                             \
-  inline float __ocml_##name##_f32(float x, float y) { return __builtin_##name##f(x, y); } \
-  inline double __ocml_##name##_f64(double x, double y) { return __builtin_##name(x, y); }
+  float __ocml_##name##_f32(float x, float y) { return __builtin_##name##f(x, y); } \
+  double __ocml_##name##_f64(double x, double y) { return __builtin_##name(x, y); }
 extern "C" {
 EMU_UNARY(EMU_OCML_UNARY)
 EMU_BINARY(EMU_OCML_BINARY)
-inline float __ocml_fma_f32(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
-inline double __ocml_fma_f64(double x, double y, double z) { return __builtin_fma(x, y, z); }
-inline float __ocml_rsqrt_f32(float x) { return 1 / __builtin_sqrt(x); }
-inline double __ocml_rsqrt_f64(double x) { return 1 / __builtin_sqrt(x); }
+float __ocml_fma_f32(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+double __ocml_fma_f64(double x, double y, double z) { return __builtin_fma(x, y, z); }
+float __ocml_rsqrt_f32(float x) { return 1 / __builtin_sqrt(x); }
+double __ocml_rsqrt_f64(double x) { return 1 / __builtin_sqrt(x); }
 }
