@@ -14,7 +14,7 @@ namespace {
 
 Program with_primitives(const std::string& name, Vendor vendor) {
   const std::string code = read_text("tests/emulator/" + name);
-  const Library& library = Library::of(side_of(vendor == Vendor::amd ? tilec::Vendor::amd : tilec::Vendor::nvidia));
+  const Library& library = Library::of(platform_of(vendor == Vendor::amd ? tilec::Vendor::amd : tilec::Vendor::nvidia));
   return {text("namespace device {{\n{}{}}}", library.needed_by(code), code), vendor};
 }
 
