@@ -67,7 +67,7 @@ std::string DevicePrinter::source() {
   code += out_.code();
   return text("{}\nnamespace tilec_device {{\n{}{}\n}}  // namespace tilec_device\n",
               vendor_ == Vendor::amd ? amd_warnings : nvidia_warnings,
-              Library::of(side_of(vendor_)).needed_by(code), code);
+              Library::of(platform_of(vendor_)).needed_by(code), code);
 }
 
 void DevicePrinter::define_functions(const Block& body) {

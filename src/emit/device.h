@@ -7,7 +7,7 @@ namespace tilec {
 
 class DevicePrinter {
  public:
-  DevicePrinter(Vendor vendor, const PrintOptions& options) : vendor_(vendor), out_(side_of(vendor), options) {}
+  DevicePrinter(Vendor vendor, const PrintOptions& options) : vendor_(vendor), out_(platform_of(vendor), options) {}
 
   /// Prints a function whose name starts with the stem, and returns the name. With a `guard`, which is a condition for
   /// the preprocessor, the function is otherwise an empty one for blocks of a single thread.

@@ -72,8 +72,8 @@ void ExprPrinter::define_functions(const Expr& expr) {
 /// All that follows the name in the definition of a function with `@cuda` or `@hip` text; empty if it has none here.
 std::string ExprPrinter::native_signature(const Expr& expr) const {
   const Native& function = expr->native();
-  const std::string& body = side_ == Side::amd ? function.hip : function.cuda;
-  if (side_ == Side::host || body.empty()) return {};
+  const std::string& body = platform_ == Platform::amd ? function.hip : function.cuda;
+  if (platform_ == Platform::host || body.empty()) return {};
   std::vector<std::string> parameters;
   for (size_t i = 1; i < expr->args.size(); ++i) {
     parameters.push_back(text("{} {}", type_name(expr->args[i]->type), function.parameters.at(i - 1)));
@@ -82,7 +82,7 @@ std::string ExprPrinter::native_signature(const Expr& expr) const {
 }
 
 bool ExprPrinter::is_precise(const Expr& expr) const {
-  return expr->precise || options_.precise || expr->type == Scalar::f64 || side_ == Side::host;
+  return expr->precise || options_.precise || expr->type == Scalar::f64 || platform_ == Platform::host;
 }
 
 ExprPrinter::Code ExprPrinter::print(const Expr& expr) {
@@ -278,7 +278,7 @@ ExprPrinter::Code ExprPrinter::float_function(const Expr& expr) {
     default: break;
   }
   const std::string fast = text("fast_{}", name_of(expr->op));
-  return !is_precise(expr) && Library::of(side_).defines(fast) ? call(fast, args) : from_library(name_of(expr->op), args);
+  return !is_precise(expr) && Library::of(platform_).defines(fast) ? call(fast, args) : from_library(name_of(expr->op), args);
 }
 
 ExprPrinter::Code ExprPrinter::conversion(Scalar to, const Expr& value) {
@@ -324,7 +324,7 @@ ExprPrinter::Code ExprPrinter::primitive_call(const Expr& expr) {
     for (const Expr& argument : expr->args) arguments.push_back(typed(argument));
     return {text("printf({})", join(arguments))};
   }
-  if (definition.empty() && !Library::of(side_).defines(without_template_arguments(name))) {
+  if (definition.empty() && !Library::of(platform_).defines(without_template_arguments(name))) {
     throw InternalError("this target has no primitive `{}`", name);
   }
   return call(replaced(name, "<index>", "<i64>"), expr->args);

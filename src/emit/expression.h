@@ -16,7 +16,7 @@ bool is_packed(Scalar type);
 
 class ExprPrinter {
  public:
-  ExprPrinter(Side side, const PrintOptions& options, Names& names) : side_(side), options_(options), names_(&names) {}
+  ExprPrinter(Platform platform, const PrintOptions& options, Names& names) : platform_(platform), options_(options), names_(&names) {}
 
   /// C++ of exactly the expression's type.
   std::string typed(const Expr& expr);
@@ -74,7 +74,7 @@ class ExprPrinter {
   std::string native_signature(const Expr& expr) const;
   bool is_precise(const Expr& expr) const;
 
-  Side side_;
+  Platform platform_;
   PrintOptions options_;
   Names* names_;
   std::vector<std::string> definitions_;

@@ -12,7 +12,7 @@ using Entries = std::unordered_map<const Launch*, std::string>;
 class LauncherPrinter {
  public:
   LauncherPrinter(const StandaloneOptions& options, const Entries& entries)
-      : prefix_(options.prefix), entries_(&entries), out_(Side::host, options.print) {}
+      : prefix_(options.prefix), entries_(&entries), out_(Platform::host, options.print) {}
 
   /// Tries the alternatives in this order.
   void add(const std::vector<const Alternative*>& alternatives);

@@ -75,12 +75,12 @@ std::string_view defined_name(std::string_view paragraph) {
 
 }  // namespace
 
-const Library& Library::of(Side side) {
-  if (side == Side::nvidia) {
+const Library& Library::of(Platform platform) {
+  if (platform == Platform::nvidia) {
     static const Library nvidia({types_file, arithmetic_file, memory_file, nvidia_file, hopper_file});
     return nvidia;
   }
-  if (side == Side::amd) {
+  if (platform == Platform::amd) {
     static const std::string math_file = amd_math_file();
     static const Library amd({types_file, math_file, arithmetic_file, memory_file, amd_file});
     return amd;

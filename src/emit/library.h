@@ -12,13 +12,13 @@
 namespace tilec {
 
 /// Where printed code runs.
-enum class Side : uint8_t { nvidia, amd, host };
+enum class Platform : uint8_t { nvidia, amd, host };
 
-inline Side side_of(Vendor vendor) { return vendor == Vendor::amd ? Side::amd : Side::nvidia; }
+inline Platform platform_of(Vendor vendor) { return vendor == Vendor::amd ? Platform::amd : Platform::nvidia; }
 
 class Library {
  public:
-  static const Library& of(Side side);
+  static const Library& of(Platform platform);
 
   bool defines(std::string_view name) const { return positions_.contains(name); }
 

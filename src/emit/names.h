@@ -12,7 +12,7 @@ namespace tilec {
 
 class Names {
  public:
-  explicit Names(Side side) : library_(&Library::of(side)) {}
+  explicit Names(Platform platform) : library_(&Library::of(platform)) {}
 
   /// A name that nothing in scope has.
   std::string fresh(const std::string& wanted);

@@ -7,7 +7,7 @@ namespace tilec {
 
 class Writer {
  public:
-  Writer(Side side, const PrintOptions& options) : names_(side), exprs_(side, options, names_) {}
+  Writer(Platform platform, const PrintOptions& options) : names_(platform), exprs_(platform, options, names_) {}
   Writer(const Writer&) = delete;
   Writer(Writer&&) = delete;
   Writer& operator=(const Writer&) = delete;
