@@ -141,6 +141,9 @@ void Machine::exit_thread() {
 }
 
 void Machine::finish_block(const Block& block) const {
+  for (const auto& [offset, barrier] : block.mbarriers) {
+    if (barrier.pending_bytes != 0) fail(text("the block ends while the mbarrier at offset {} expects bytes", offset));
+  }
   for (const Warp& warp : warps_) {
     if (warp.lanes->block != &block) continue;
     const int place = warp.lanes->index / 32 % 4;

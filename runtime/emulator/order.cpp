@@ -47,7 +47,8 @@ void Observer::acquire(const SharedClock& clock) {
   if (!joined || clock->joined_with.owner_before(known_) || known_.owner_before(clock->joined_with)) {
     std::vector<std::uint32_t> ticks = clock->ticks;
     join_into(ticks, known_->ticks);
-    joined = ticks == clock->ticks ? clock : make_clock(std::move(ticks));
+    joined = clock;
+    if (ticks != clock->ticks) joined = make_clock(std::move(ticks));
     clock->joined_with = known_;
     clock->joined = joined;
   }

@@ -68,7 +68,7 @@ class Step {
   Machine& machine;
   Thread& thread;
   const Instruction* instruction = nullptr;
-  static constexpr std::size_t max_locals = 24;
+  static constexpr std::size_t max_locals = 10;
 
  private:
   const Value& value_at(std::size_t operand, std::size_t element) const {

@@ -157,7 +157,7 @@ TensorMap encode_tensor_map(int data_type, std::uint32_t rank, const void* addre
   require(rank >= 1 && rank <= max_rank, text("the rank must be from 1 to 5, not {}", rank));
   require(address != nullptr && std::bit_cast<std::uintptr_t>(address) % piece_bytes == 0,
           "the address must be a multiple of 16, and not null");
-  Map map{.address = std::bit_cast<std::uint8_t*>(address),
+  Map map{.address = static_cast<std::uint8_t*>(const_cast<void*>(address)),
           .rank = static_cast<std::uint8_t>(rank),
           .swizzle_bytes = static_cast<std::uint8_t>(piece_bytes << swizzle),
           .signature = map_signature};

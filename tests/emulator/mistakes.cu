@@ -122,6 +122,16 @@ KERNEL(store_outlives_block) {
   if (!wrong) PTX("cp.async.bulk.wait_group.read 0;");
 }
 
+KERNEL(load_outlives_block) {
+  if (threadIdx.x > 0) return;
+  const u32 bar = address(tile);
+  init(bar, 1);
+  PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(bar), "r"(16 + 16 * wrong));
+  PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 16, [%2];"
+      ::"r"(address(tile + 8)), "l"(out), "r"(bar));
+  if (!wrong) await(bar, 0);
+}
+
 __device__ void product(float* d, const u32* a) {
   PTX("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, {%4, %5, %6, %7}, %8, 1, 1, 1, 0;"
       "wgmma.commit_group.sync.aligned;"

@@ -26,7 +26,8 @@ const Program& nvidia_products() {
 struct Matrix {
   Scalar type;
   int rows, columns;
-  std::vector<std::uint8_t> bytes = std::vector<std::uint8_t>(static_cast<std::size_t>(rows) * columns * bytes_of(type));
+  std::vector<std::uint8_t> bytes =
+      std::vector<std::uint8_t>(static_cast<std::size_t>(rows) * columns * bytes_of(type));
 
   void set(std::size_t i, double value) {
     const std::uint64_t bits = to_bits(type, convert(Scalar::f64, type, {.f = value}));
@@ -49,10 +50,13 @@ struct Problem {
   Matrix a, b, d;
 
   Problem(Scalar type, int m, int n, int row_bytes)
-      : a{type, m, row_bytes / bytes_of(type)}, b{type, m, a.columns}, d{is_float(type) ? Scalar::f32 : Scalar::i32, m, n} {
+      : a{type, m, row_bytes / bytes_of(type)},
+        b{type, m, a.columns},
+        d{is_float(type) ? Scalar::f32 : Scalar::i32, m, n} {
     std::mt19937 random(m + n);
     for (Matrix* operand : {&a, &b}) {
-      for (int i = 0; i < m * a.columns; ++i) operand->set(i, static_cast<double>(random() % 9) + (type == Scalar::u8 ? 200 : -4));
+      for (int i = 0; i < m * a.columns; ++i)
+        operand->set(i, static_cast<double>(random() % 9) + (type == Scalar::u8 ? 200 : -4));
     }
   }
 
@@ -62,7 +66,8 @@ struct Problem {
     int count = 0;
     for (int i = 0; i < d.rows * d.columns; ++i) {
       double sum = 1;
-      for (int k = 0; k < a.columns; ++k) sum += a.at((i / d.columns * a.columns) + k) * b.at((i % d.columns * a.columns) + k);
+      for (int k = 0; k < a.columns; ++k)
+        sum += a.at((i / d.columns * a.columns) + k) * b.at((i % d.columns * a.columns) + k);
       count += static_cast<int>(d.at(i) != sum);
     }
     return count;
@@ -95,8 +100,9 @@ TEST_CASE("wgmma multiplies what TMA loads, in every type, swizzle and major dim
         const std::uint64_t halves = x.bytes.size() / rows / 2;
         return map_of(x.bytes.data(), {halves, rows}, halves, {8U << swizzle, rows}, swizzle);
       };
-      launch(nvidia_products(), kernel, {1, 128, 32768, swizzle}, {buffer_of(a.bytes), buffer_of(b.bytes), buffer_of(p.d.bytes)},
-             map(a), map(b), 16 << swizzle, p.d.bytes.data());
+      launch(nvidia_products(), kernel, {1, 128, 32768, swizzle},
+             {buffer_of(a.bytes), buffer_of(b.bytes), buffer_of(p.d.bytes)}, map(a), map(b), 16 << swizzle,
+             p.d.bytes.data());
       return p.wrong();
     };
     for (const Scalar type : operand_types) CHECK(wrong(text("wgmma_{}", name_of(type)), type, false) == 0);
@@ -131,8 +137,8 @@ TEST_CASE("TMA copies a box of any rank, and stores clip rows only to 16 bytes")
       for (int d = 1, rest = i / 32; d < rank; ++d, rest /= 3) inside = inside && rest % 3 > 0;
       if (inside) expected[i] = i % 32 < 19 ? in[i] : 0;
     }
-    launch(nvidia_products(), "copy_box", {1, 1, 8192, rank}, {buffer_of(in), buffer_of(out)}, map_of(in.data(), sizes, 32, box, 2),
-           map_of(out.data(), sizes, 32, box, 2), rank, 2 * elements);
+    launch(nvidia_products(), "copy_box", {1, 1, 8192, rank}, {buffer_of(in), buffer_of(out)},
+           map_of(in.data(), sizes, 32, box, 2), map_of(out.data(), sizes, 32, box, 2), rank, 2 * elements);
     CHECK(out == expected);
   }
 }
@@ -142,7 +148,8 @@ TEST_CASE("AMD's products are right, and its barrier needs a fence") {
   for (const Scalar type : {Scalar::f16, Scalar::bf16, Scalar::i8}) {
     for (const int size : {16, 32}) {
       Problem p(type, size, size, 8 * 64 / size);
-      launch(program, text("mfma_{}_{}", size, name_of(type)), {1, 64}, p.buffers(), p.a.bytes.data(), p.b.bytes.data(), p.d.bytes.data());
+      launch(program, text("mfma_{}_{}", size, name_of(type)), {1, 64}, p.buffers(), p.a.bytes.data(), p.b.bytes.data(),
+             p.d.bytes.data());
       CHECK(p.wrong() == 0);
     }
   }
@@ -150,13 +157,15 @@ TEST_CASE("AMD's products are right, and its barrier needs a fence") {
   launch(program, "exchange", {1, 128, 512}, {buffer_of(out)}, out.data(), 1);
   CHECK(out[5] == 122);
   CHECK_THROWS_WITH(launch(program, "exchange", {1, 128, 512}, {buffer_of(out)}, out.data(), 0), says("race"));
-  CHECK_THROWS_WITH(launch(program, "mfma_16_f16", {1, 32}, {buffer_of(out)}, out.data(), out.data(), out.data()), says("needs every lane"));
+  CHECK_THROWS_WITH(launch(program, "mfma_16_f16", {1, 32}, {buffer_of(out)}, out.data(), out.data(), out.data()),
+                    says("needs every lane"));
 }
 
 void check_threads(const Program& program, int lanes) {
   std::vector<std::array<int, 4>> out(256);
   launch(program, "threads", {2, 128}, {buffer_of(out)}, out.data());
-  for (int t = 0; t < 128; ++t) CHECK(out[128 + t] == std::array{2, t / lanes, t ^ 5, static_cast<int>(t / lanes == 70 / lanes)});
+  for (int t = 0; t < 128; ++t)
+    CHECK(out[128 + t] == std::array{2, t / lanes, t ^ 5, static_cast<int>(t / lanes == 70 / lanes)});
   CHECK_THROWS_AS(launch(program, "fails", {}, {buffer_of(out)}, out.data()), Trap);
   CHECK(out[0][0] == 9);
 }
@@ -168,7 +177,8 @@ void check_atomics(const Program& program) {
     Matrix cells{type, 1, 5};
     for (int i = 0; i < 5; ++i) cells.set(i, 5);
     launch(program, text("atomics_{}", name_of(type)), {1, 20}, {buffer_of(cells.bytes)}, cells.bytes.data());
-    CHECK(std::array{cells.at(0), cells.at(1), cells.at(2), cells.at(3), cells.at(4)} == std::array<double, 5>{215, 1, 20, 9, 7});
+    CHECK(std::array{cells.at(0), cells.at(1), cells.at(2), cells.at(3), cells.at(4)} ==
+          std::array<double, 5>{215, 1, 20, 9, 7});
   }
 }
 
@@ -177,7 +187,8 @@ std::vector<float> awkward_floats() {
   std::vector<float> values;
   for (std::uint32_t high = 0; high < 512; ++high) {
     for (std::uint32_t bit = 1U << 11; bit <= 1U << 23; bit *= 2) {
-      for (const std::uint32_t low : {bit - 1, bit, bit + 1, 3 * bit, -bit}) values.push_back(std::bit_cast<float>(high << 23 | (low & 0x7FFFFF)));
+      for (const std::uint32_t low : {bit - 1, bit, bit + 1, 3 * bit, -bit})
+        values.push_back(std::bit_cast<float>(high << 23 | (low & 0x7FFFFF)));
     }
   }
   return values;
@@ -191,7 +202,9 @@ void check_rounding(const Program& program, Scalar type) {
   int wrong = 0;
   for (std::size_t i = 0; i < out.size(); ++i) {
     const double expected = convert(Scalar::f32, type, {.f = values[i]}).f;
-    wrong += static_cast<int>(std::isnan(expected) ? !std::isnan(out[i]) : out[i] != expected || std::signbit(out[i]) != std::signbit(expected));
+    wrong +=
+        static_cast<int>(std::isnan(expected) ? !std::isnan(out[i])
+                                              : out[i] != expected || std::signbit(out[i]) != std::signbit(expected));
   }
   CHECK(wrong == 0);
 }
@@ -214,7 +227,8 @@ TEST_CASE("PTX that only hand-written kernels use") {
   for (const Scalar type : {Scalar::f8e4m3, Scalar::f8e5m2}) check_rounding(program, type);
   std::vector<std::uint32_t> out(9);
   launch(program, "bits", {}, {buffer_of(out)}, out.data());
-  CHECK(out == std::vector<std::uint32_t>{0xFF005511, 0x0F0F33F0, 0x3F802000, 0x44004200, 0x7BFF, 4, 17, 0xAAAAAAAA, 7});
+  CHECK(out ==
+        std::vector<std::uint32_t>{0xFF005511, 0x0F0F33F0, 0x3F802000, 0x44004200, 0x7BFF, 4, 17, 0xAAAAAAAA, 7});
   CHECK_THROWS_WITH(launch(program, "neighbours", {3}, {}), says("3 blocks do not make clusters of 2"));
   for (int seed = 0; seed < seeds; ++seed) {
     launch(program, "neighbours", {4, 1, 4, seed}, {buffer_of(out)}, out.data());

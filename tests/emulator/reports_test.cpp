@@ -38,6 +38,7 @@ TEST_CASE("each mistake is reported under every seed, and its mended form never 
       {"divides", "division by zero"},
       {"unknown_instruction", "does not know the instruction `fence.sideways`"},
       {"store_outlives_block", "ends before the wait for a TMA store"},
+      {"load_outlives_block", "ends while the mbarrier at offset 0 expects bytes"},
       {"wgmma_unfenced_registers", "no wgmma.fence"},
       {"wgmma_unfenced_memory", "no proxy fence orders this wgmma read"},
       {"wgmma_early_result", "an accumulator is used before the wait"},
@@ -66,10 +67,18 @@ TEST_CASE("a report shows the lines of the source that it is about") {
 }
 
 TEST_CASE("fresh shared memory holds NaN, and bank conflicts are counted") {
-  for (const auto& [stride, matrices, conflicts] :
-       {std::tuple{0, 0, 0}, {1, 0, 0}, {2, 0, 1}, {32, 0, 31}, {33, 0, 0}, {4, 1, 0}, {16, 1, 3}, {32, 1, 7}, {36, 1, 0}}) {
+  for (const auto& [stride, matrices, conflicts] : {std::tuple{0, 0, 0},
+                                                    {1, 0, 0},
+                                                    {2, 0, 1},
+                                                    {32, 0, 31},
+                                                    {33, 0, 0},
+                                                    {4, 1, 0},
+                                                    {16, 1, 3},
+                                                    {32, 1, 7},
+                                                    {36, 1, 0}}) {
     std::vector<int> out(32);
-    const Statistics counted = launch(mistakes(), "strided", {1, 32, 8192}, {buffer_of(out)}, out.data(), stride, matrices);
+    const Statistics counted =
+        launch(mistakes(), "strided", {1, 32, 8192}, {buffer_of(out)}, out.data(), stride, matrices);
     CHECK(counted.shared_requests == 1);
     CHECK(counted.bank_conflicts == conflicts);
     CHECK(out == std::vector<int>(32, -1));
@@ -102,7 +111,8 @@ TEST_CASE("a source is compiled into the cache once") {
   REQUIRE(mkdtemp(cache.data()) != nullptr);
   const auto result_of = [&](int value) {
     std::vector<int> out(1);
-    const Program program(text(R"(extern "C" __global__ void set(int* out) {{ *out = {}; }})", value), Vendor::nvidia, cache);
+    const Program program(text(R"(extern "C" __global__ void set(int* out) {{ *out = {}; }})", value), Vendor::nvidia,
+                          cache);
     launch(program, "set", {}, {buffer_of(out)}, out.data());
     return out[0];
   };

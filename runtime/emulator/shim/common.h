@@ -59,9 +59,15 @@ static void emu_call(void (*kernel)(T...), void** arguments) {
 // What the compiler's instrumentation calls.
 #define EMU_ACCESS(name, bytes, write) \
   EMU_UNSEEN void name(void* address) { emu_hooks.access(address, bytes, bytes, write, EMU_FRAME); }
-#define EMU_ACCESSES(bytes) EMU_ACCESS(__tsan_read##bytes, bytes, false) EMU_ACCESS(__tsan_write##bytes, bytes, true)
+#define EMU_ACCESSES(bytes)                     \
+  EMU_ACCESS(__tsan_read##bytes, bytes, false); \
+  EMU_ACCESS(__tsan_write##bytes, bytes, true)
 extern "C" {
-EMU_ACCESSES(1) EMU_ACCESSES(2) EMU_ACCESSES(4) EMU_ACCESSES(8) EMU_ACCESSES(16)
+EMU_ACCESSES(1);
+EMU_ACCESSES(2);
+EMU_ACCESSES(4);
+EMU_ACCESSES(8);
+EMU_ACCESSES(16);
 EMU_UNSEEN void __tsan_read_range(void* address, long bytes) { emu_hooks.access(address, bytes, 1, false, EMU_FRAME); }
 EMU_UNSEEN void __tsan_write_range(void* address, long bytes) { emu_hooks.access(address, bytes, 1, true, EMU_FRAME); }
 EMU_UNSEEN void __tsan_init() {}
@@ -87,7 +93,8 @@ EMU_UNSEEN static inline void* emu_memcpy(void* to, const void* from, emu_word b
   })
 
 // The functions of the C library that both vendors offer, by their number of arguments.
-#define EMU_UNARY(X)                                                                                             \
-  X(exp) X(exp2) X(expm1) X(log) X(log2) X(log1p) X(sqrt) X(sin) X(cos) X(tanh) X(erf) X(fabs) X(floor) X(ceil) \
-  X(trunc) X(rint) X(round)
+#define EMU_UNARY(X)                                                                                              \
+  X(exp)                                                                                                          \
+  X(exp2) X(expm1) X(log) X(log2) X(log1p) X(sqrt) X(sin) X(cos) X(tanh) X(erf) X(fabs) X(floor) X(ceil) X(trunc) \
+      X(rint) X(round)
 #define EMU_BINARY(X) X(pow) X(fmod) X(fmin) X(fmax) X(copysign)

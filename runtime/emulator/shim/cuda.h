@@ -12,10 +12,12 @@ struct emu_dim3 {
 #define blockDim (emu_dim3{EMU_SPECIAL("%%ntid.x"), 1, 1})
 #define gridDim (emu_dim3{EMU_SPECIAL("%%nctaid.x"), 1, 1})
 
-#define EMU_VECTORS(name, T)                        \
+#define EMU_VECTORS(name, T)                         \
   struct alignas(2 * sizeof(T)) name##2 { T x, y; }; \
   struct alignas(4 * sizeof(T)) name##4 { T x, y, z, w; };
-EMU_VECTORS(int, int) EMU_VECTORS(uint, unsigned) EMU_VECTORS(float, float)
+EMU_VECTORS(int, int);
+EMU_VECTORS(uint, unsigned);
+EMU_VECTORS(float, float);
 
 inline void __syncthreads() { asm("bar.sync 0;"); }
 inline void __syncwarp(unsigned mask = ~0u) { asm("bar.warp.sync %0;" ::"r"(mask)); }
@@ -39,17 +41,19 @@ T __ldg(const T* pointer) {
   return *pointer;
 }
 
-#define EMU_SHUFFLE(name, mode)                                                                              \
-  template <class T>                                                                                         \
-  T name(unsigned mask, T value, int lane) {                                                                 \
-    struct Words { unsigned at[sizeof(T) / 4]; } words = __builtin_bit_cast(Words, value);                   \
-    for (unsigned& word : words.at) asm("shfl.sync." mode ", %2;" : "+r"(word) : "r"(lane), "r"(mask));      \
-    return __builtin_bit_cast(T, words);                                                                     \
+#define EMU_SHUFFLE(name, mode)                                                                         \
+  template <class T>                                                                                    \
+  T name(unsigned mask, T value, int lane) {                                                            \
+    struct Words {                                                                                      \
+      unsigned at[sizeof(T) / 4];                                                                       \
+    } words = __builtin_bit_cast(Words, value);                                                         \
+    for (unsigned& word : words.at) asm("shfl.sync." mode ", %2;" : "+r"(word) : "r"(lane), "r"(mask)); \
+    return __builtin_bit_cast(T, words);                                                                \
   }
-EMU_SHUFFLE(__shfl_sync, "idx.b32 %0, %0, %1, 31")
-EMU_SHUFFLE(__shfl_xor_sync, "bfly.b32 %0, %0, %1, 31")
-EMU_SHUFFLE(__shfl_down_sync, "down.b32 %0, %0, %1, 31")
-EMU_SHUFFLE(__shfl_up_sync, "up.b32 %0, %0, %1, 0")
+EMU_SHUFFLE(__shfl_sync, "idx.b32 %0, %0, %1, 31");
+EMU_SHUFFLE(__shfl_xor_sync, "bfly.b32 %0, %0, %1, 31");
+EMU_SHUFFLE(__shfl_down_sync, "down.b32 %0, %0, %1, 31");
+EMU_SHUFFLE(__shfl_up_sync, "up.b32 %0, %0, %1, 0");
 inline unsigned __ballot_sync(unsigned mask, int condition) {
   asm("vote.sync.ballot.b32 %0, %1, %0;" : "+r"(mask) : "r"(condition));
   return mask;
@@ -57,34 +61,41 @@ inline unsigned __ballot_sync(unsigned mask, int condition) {
 inline int __any_sync(unsigned mask, int condition) { return __ballot_sync(mask, condition) != 0; }
 inline int __all_sync(unsigned mask, int condition) { return __ballot_sync(mask, !condition) == 0; }
 
-#define EMU_ATOMIC(name, T, c, operation)                              \
-  inline T name(T* pointer, T value) {                                 \
+#define EMU_ATOMIC(name, T, c, operation)                                  \
+  inline T name(T* pointer, T value) {                                     \
     asm("atom." operation " %0, [%1], %0;" : "+" c(value) : "l"(pointer)); \
-    return value;                                                      \
+    return value;                                                          \
   }
-#define EMU_ATOMICS(T, c, type, bits)                                                         \
-  EMU_ATOMIC(atomicAdd, T, c, "add." type) EMU_ATOMIC(atomicExch, T, c, "exch." bits)         \
-  EMU_ATOMIC(atomicMin, T, c, "min." type) EMU_ATOMIC(atomicMax, T, c, "max." type)           \
-  EMU_ATOMIC(atomicAnd, T, c, "and." bits) EMU_ATOMIC(atomicOr, T, c, "or." bits)             \
-  EMU_ATOMIC(atomicXor, T, c, "xor." bits)                                                    \
-  inline T atomicCAS(T* pointer, T expected, T value) {                                       \
-    asm("atom.cas." bits " %0, [%1], %2, %0;" : "+" c(value) : "l"(pointer), c(expected));    \
-    return value;                                                                             \
+#define EMU_ATOMICS(T, c, type, bits)                                                      \
+  EMU_ATOMIC(atomicAdd, T, c, "add." type);                                                \
+  EMU_ATOMIC(atomicExch, T, c, "exch." bits);                                              \
+  EMU_ATOMIC(atomicMin, T, c, "min." type);                                                \
+  EMU_ATOMIC(atomicMax, T, c, "max." type);                                                \
+  EMU_ATOMIC(atomicAnd, T, c, "and." bits);                                                \
+  EMU_ATOMIC(atomicOr, T, c, "or." bits);                                                  \
+  EMU_ATOMIC(atomicXor, T, c, "xor." bits);                                                \
+  inline T atomicCAS(T* pointer, T expected, T value) {                                    \
+    asm("atom.cas." bits " %0, [%1], %2, %0;" : "+" c(value) : "l"(pointer), c(expected)); \
+    return value;                                                                          \
   }
-EMU_ATOMICS(int, "r", "s32", "b32")
-EMU_ATOMICS(unsigned, "r", "u32", "b32")
-EMU_ATOMICS(unsigned long long, "l", "u64", "b64")
-EMU_ATOMIC(atomicMin, long long, "l", "min.s64")
-EMU_ATOMIC(atomicMax, long long, "l", "max.s64")
-EMU_ATOMIC(atomicAdd, float, "f", "add.f32")
-EMU_ATOMIC(atomicAdd, double, "d", "add.f64")
-EMU_ATOMIC(atomicExch, float, "f", "exch.b32")
+EMU_ATOMICS(int, "r", "s32", "b32");
+EMU_ATOMICS(unsigned, "r", "u32", "b32");
+EMU_ATOMICS(unsigned long long, "l", "u64", "b64");
+EMU_ATOMIC(atomicMin, long long, "l", "min.s64");
+EMU_ATOMIC(atomicMax, long long, "l", "max.s64");
+EMU_ATOMIC(atomicAdd, float, "f", "add.f32");
+EMU_ATOMIC(atomicAdd, double, "d", "add.f64");
+EMU_ATOMIC(atomicExch, float, "f", "exch.b32");
 
-#define EMU_DECLARE_UNARY(name) float name##f(float); double name(double);
-#define EMU_DECLARE_BINARY(name) float name##f(float, float); double name(double, double);
+#define EMU_DECLARE_UNARY(name) \
+  float name##f(float);         \
+  double name(double);
+#define EMU_DECLARE_BINARY(name) \
+  float name##f(float, float);   \
+  double name(double, double);
 extern "C" {
-EMU_UNARY(EMU_DECLARE_UNARY)
-EMU_BINARY(EMU_DECLARE_BINARY)
+EMU_UNARY(EMU_DECLARE_UNARY);
+EMU_BINARY(EMU_DECLARE_BINARY);
 float fmaf(float, float, float);
 double fma(double, double, double);
 }

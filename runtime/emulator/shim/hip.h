@@ -25,20 +25,20 @@ inline unsigned long __builtin_amdgcn_ballot_w64(bool condition) {
   return lanes;
 }
 
-#define EMU_MFMA(name, shape, results)                                                                  \
-  template <class Input, class Sum>                                                                     \
-  Sum __builtin_amdgcn_mfma_##name(Input a, Input b, Sum sum, int, int, int) {                          \
-    static_assert(sizeof(Input) == 8 && sizeof(Sum) == 4 * results);                                    \
-    asm("v_mfma." shape " %0, %1, %2;" ::"l"(&sum), "l"(__builtin_bit_cast(emu_word, a)),              \
-        "l"(__builtin_bit_cast(emu_word, b)));                                                          \
-    return sum;                                                                                         \
+#define EMU_MFMA(name, shape, results)                                                    \
+  template <class Input, class Sum>                                                       \
+  Sum __builtin_amdgcn_mfma_##name(Input a, Input b, Sum sum, int, int, int) {            \
+    static_assert(sizeof(Input) == 8 && sizeof(Sum) == 4 * results);                      \
+    asm("v_mfma." shape " %0, %1, %2;" ::"l"(&sum), "l"(__builtin_bit_cast(emu_word, a)), \
+        "l"(__builtin_bit_cast(emu_word, b)));                                            \
+    return sum;                                                                           \
   }
-EMU_MFMA(f32_16x16x16f16, "m16n16k16.f32.f16", 4)
-EMU_MFMA(f32_32x32x8f16, "m32n32k8.f32.f16", 16)
-EMU_MFMA(f32_16x16x16bf16_1k, "m16n16k16.f32.bf16", 4)
-EMU_MFMA(f32_32x32x8bf16_1k, "m32n32k8.f32.bf16", 16)
-EMU_MFMA(i32_16x16x32_i8, "m16n16k32.s32.s8", 4)
-EMU_MFMA(i32_32x32x16_i8, "m32n32k16.s32.s8", 16)
+EMU_MFMA(f32_16x16x16f16, "m16n16k16.f32.f16", 4);
+EMU_MFMA(f32_32x32x8f16, "m32n32k8.f32.f16", 16);
+EMU_MFMA(f32_16x16x16bf16_1k, "m16n16k16.f32.bf16", 4);
+EMU_MFMA(f32_32x32x8bf16_1k, "m32n32k8.f32.bf16", 16);
+EMU_MFMA(i32_16x16x32_i8, "m16n16k32.s32.s8", 4);
+EMU_MFMA(i32_32x32x16_i8, "m32n32k16.s32.s8", 16);
 
 // No other thread runs between the two halves of an atomic operation.
 template <class T, class Update>
@@ -48,20 +48,20 @@ EMU_UNSEEN T emu_atomic(T* pointer, Update update) {
   *pointer = update(old);
   return old;
 }
-#define EMU_ATOMIC(name, result)                                \
-  template <class T, class U>                                   \
-  T name(T* pointer, U operand, int, int = 0) {                 \
-    const T value = operand;                                    \
+#define EMU_ATOMIC(name, result)                               \
+  template <class T, class U>                                  \
+  T name(T* pointer, U operand, int, int = 0) {                \
+    const T value = operand;                                   \
     return emu_atomic(pointer, [=](T old) { return result; }); \
   }
-EMU_ATOMIC(__hip_atomic_fetch_add, old + value)
-EMU_ATOMIC(__hip_atomic_fetch_min, value < old ? value : old)
-EMU_ATOMIC(__hip_atomic_fetch_max, value > old ? value : old)
-EMU_ATOMIC(__hip_atomic_fetch_and, old & value)
-EMU_ATOMIC(__hip_atomic_fetch_or, old | value)
-EMU_ATOMIC(__hip_atomic_fetch_xor, old ^ value)
-EMU_ATOMIC(__hip_atomic_exchange, value)
-EMU_ATOMIC(__hip_atomic_store, value)
+EMU_ATOMIC(__hip_atomic_fetch_add, old + value);
+EMU_ATOMIC(__hip_atomic_fetch_min, value < old ? value : old);
+EMU_ATOMIC(__hip_atomic_fetch_max, value > old ? value : old);
+EMU_ATOMIC(__hip_atomic_fetch_and, old& value);
+EMU_ATOMIC(__hip_atomic_fetch_or, old | value);
+EMU_ATOMIC(__hip_atomic_fetch_xor, old ^ value);
+EMU_ATOMIC(__hip_atomic_exchange, value);
+EMU_ATOMIC(__hip_atomic_store, value);
 template <class T, class U>
 bool __hip_atomic_compare_exchange_strong(T* pointer, T* expected, U value, int, int, int = 0) {
   const T wanted = *expected;
@@ -78,15 +78,15 @@ bool __hip_atomic_compare_exchange_strong(T* pointer, T* expected, U value, int,
 inline float __builtin_amdgcn_rcpf(float x) { return 1 / x; }
 inline float __builtin_amdgcn_rsqf(float x) { return 1 / __builtin_sqrt(x); }
 
-#define EMU_OCML_UNARY(name)                                                  \
+#define EMU_OCML_UNARY(name)                                            \
   float __ocml_##name##_f32(float x) { return __builtin_##name##f(x); } \
   double __ocml_##name##_f64(double x) { return __builtin_##name(x); }
-#define EMU_OCML_BINARY(name)                                                             \
+#define EMU_OCML_BINARY(name)                                                       \
   float __ocml_##name##_f32(float x, float y) { return __builtin_##name##f(x, y); } \
   double __ocml_##name##_f64(double x, double y) { return __builtin_##name(x, y); }
 extern "C" {
-EMU_UNARY(EMU_OCML_UNARY)
-EMU_BINARY(EMU_OCML_BINARY)
+EMU_UNARY(EMU_OCML_UNARY);
+EMU_BINARY(EMU_OCML_BINARY);
 float __ocml_fma_f32(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 double __ocml_fma_f64(double x, double y, double z) { return __builtin_fma(x, y, z); }
 float __ocml_rsqrt_f32(float x) { return 1 / __builtin_sqrt(x); }
