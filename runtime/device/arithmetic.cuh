@@ -112,30 +112,30 @@ DEVICE f32 fast_erf(f32 x) {
   return fabsf(x) >= 0.25f ? copysignf(1.0f - fast_exp2(t * fit), x) : small;
 }
 
-// What is left of x / pi after taking out a multiple of 2. Each piece of 1 / pi is short enough for an exact product.
-DEVICE f64 half_turns(f64 x) {
+// The angle within pi / 2 of 0 that has the same sine as x + phase * pi, for a large x. Each piece of 1 / pi is short
+// enough for an exact product, and there are enough for the largest f32.
+DEVICE f32 reduce_large_angle(f64 x, f64 phase) {
   const f64 pieces[] = {0x517CC1Bp-28,  0x727220Ap-56,  0x94FE13Ap-84, 0xBE8FA9Ap-112,
                         0x6EE06DBp-140, 0x14ACC9Ep-168, 0x21C820Fp-196};
-  f64 sum = 0;
+  f64 zeros = 0, rest = phase;
 #pragma unroll
-  for (const f64 piece : pieces) sum += x * piece - 2 * rint(x * piece / 2);
-  return sum;
+  for (const f64 piece : pieces) {
+    const f64 part = x * piece - 2 * rint(x * piece / 2), whole = rint(part + rest);
+    zeros += whole;
+    rest += part - whole;
+  }
+  return f32((saturate_i32(f32(zeros)) & 1 ? -rest : rest) * 3.141592653589793);
 }
 
 // sin(x + phase * pi), by Taylor's series about the nearest zero.
 DEVICE f32 shifted_sine(f32 x, f32 phase) {
-  f32 zeros = rintf(fmaf(x, 0.318309886f, phase));
-  const f32 back = phase - zeros;
+  const f32 zeros = rintf(fmaf(x, 0.318309886f, phase)), back = phase - zeros;
   f32 r = fmaf(back, -3.43024902e-15f, fmaf(back, -8.74227766e-8f, fmaf(back, 3.14159274f, x)));
-  if (!(fabsf(x) < 32768.0f)) {
-    const f64 angle = half_turns(x) + phase;
-    zeros = f32(rint(angle));
-    r = f32((angle - zeros) * 3.141592653589793);
-  }
+  if (saturate_i32(zeros) & 1) r = -r;
+  if (!(fabsf(x) < 32768.0f)) r = reduce_large_angle(x, phase);
   const f32 square = r * r;
   const f32 tail = fmaf(square, fmaf(square, -1.0f / 39916800, 1.0f / 362880), -1.0f / 5040);
-  const f32 sine = r * fmaf(square, fmaf(square, fmaf(square, tail, 1.0f / 120), -1.0f / 6), 1.0f);
-  return saturate_i32(zeros) & 1 ? -sine : sine;
+  return r * fmaf(square, fmaf(square, fmaf(square, tail, 1.0f / 120), -1.0f / 6), 1.0f);
 }
 
 DEVICE f32 fast_sin(f32 x) { return x == 0 ? x : shifted_sine(x, 0.0f); }

@@ -184,7 +184,7 @@ DEVICE tilec_status encode_map(CUtensorMap& map, const void* data, int element_b
 
 // ---- Checks that fail on the device
 
-// For each of a kernel's launches, the number of the site that failed, or 0. The memory is the program's own, so that it
+// For each of a kernel's launches, the number of the site that failed, or 0. The memory is the program's own, so it
 // can still be read once the trap has ended the device's context.
 template <int COUNT> struct alignas(4096) FailureRecord {
   volatile u32 sites[COUNT];

@@ -172,7 +172,8 @@ void DevicePrinter::loop(const Loop& loop) {
   const std::string from = exprs.loose(loop.from);
   out_.names().open();
   const std::string index = out_.names().declare(loop.index);
-  const std::string step = integer_value(loop.step) == 1 ? "++" + index : text("{} += {}", index, exprs.loose(loop.step));
+  const std::string step =
+      integer_value(loop.step) == 1 ? "++" + index : text("{} += {}", index, exprs.loose(loop.step));
   const std::string condition = exprs.typed(less(ref(loop.index), loop.to));
   controlled(text("for ({} {} = {}; {}; {})", type_name(loop.index->type), index, from, condition, step), loop.body);
   out_.names().close();

@@ -13,7 +13,9 @@ bool is_narrow(Scalar type) { return widened(type) != type; }
 bool is_constant(const Expr& expr) { return expr->op == Op::constant; }
 
 /// Whether C++'s `+`, `-` and `*` mean the same. Sums and products of indices never overflow.
-bool cannot_overflow(const Expr& expr) { return expr->precise || expr->type == Scalar::index || !is_signed(expr->type); }
+bool cannot_overflow(const Expr& expr) {
+  return expr->precise || expr->type == Scalar::index || !is_signed(expr->type);
+}
 
 /// The n of a constant 2^n.
 std::optional<int> exponent_of(const Expr& expr) {
@@ -134,9 +136,7 @@ ExprPrinter::Code ExprPrinter::literal(Scalar type, Number value) {
 
 ExprPrinter::Code ExprPrinter::float_literal(Scalar type, double value) {
   const uint64_t bits = to_bits(type, {.f = value});
-  const auto by_bits = [&] {
-    return Code{text("bitcast<{}>(u{}({:#x}))", type_name(type), 8 * bytes_of(type), bits)};
-  };
+  const auto by_bits = [&] { return Code{text("bitcast<{}>(u{}({:#x}))", type_name(type), 8 * bytes_of(type), bits)}; };
   if (is_narrow(type)) {
     if (bits == 0) return {text("{}()", type_name(type))};
     if (!std::isfinite(value) || type == Scalar::tf32) return by_bits();
@@ -278,7 +278,8 @@ ExprPrinter::Code ExprPrinter::float_function(const Expr& expr) {
     default: break;
   }
   const std::string fast = text("fast_{}", name_of(expr->op));
-  return !is_precise(expr) && Library::of(platform_).defines(fast) ? call(fast, args) : from_library(name_of(expr->op), args);
+  return !is_precise(expr) && Library::of(platform_).defines(fast) ? call(fast, args)
+                                                                   : from_library(name_of(expr->op), args);
 }
 
 ExprPrinter::Code ExprPrinter::conversion(Scalar to, const Expr& value) {

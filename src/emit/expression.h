@@ -16,7 +16,8 @@ bool is_packed(Scalar type);
 
 class ExprPrinter {
  public:
-  ExprPrinter(Platform platform, const PrintOptions& options, Names& names) : platform_(platform), options_(options), names_(&names) {}
+  ExprPrinter(Platform platform, const PrintOptions& options, Names& names)
+      : platform_(platform), options_(options), names_(&names) {}
 
   /// C++ of exactly the expression's type.
   std::string typed(const Expr& expr);

@@ -84,8 +84,10 @@ void LauncherPrinter::add(const std::vector<const Alternative*>& alternatives) {
     const std::string& architecture = alternative->target->architecture;
     if (std::ranges::count(architectures, architecture) == 0) architectures.push_back(architecture);
   }
-  const std::string advice = text("`{}` has no code for this device: it was made for {}, and its file must be compiled "
-                                  "for the device's architecture", first.name, join(architectures));
+  const std::string advice = text(
+      "`{}` has no code for this device: it was made for {}, and its file must be compiled "
+      "for the device's architecture",
+      first.name, join(architectures));
   out_.line(text("TILEC_TRY({}.trouble);", gpu_));
   out_.list("return refusal", {"TILEC_UNSUPPORTED_DEVICE", "\"%s\"", as_literal(advice)}, ";");
   out_.close();
@@ -302,11 +304,11 @@ std::string LauncherPrinter::tensor_map(const Parameter& parameter) {
   for (const int size : map.box) box.push_back(integer(size));
   std::string name = out_.names().fresh(parameter.symbol->name);
   out_.line(text("CUtensorMap {} = {{}};", name));
-  out_.list("TILEC_TRY(encode_map",
-            {name, out_.names().of(map.tensor), std::to_string(bytes_of(map.tensor->type)),
-             std::to_string(map.swizzle_bytes), std::to_string(box.size()), braced(map.extents), braced(map.strides),
-             braced(box)},
-            ");");
+  out_.list(
+      "TILEC_TRY(encode_map",
+      {name, out_.names().of(map.tensor), std::to_string(bytes_of(map.tensor->type)), std::to_string(map.swizzle_bytes),
+       std::to_string(box.size()), braced(map.extents), braced(map.strides), braced(box)},
+      ");");
   return name;
 }
 

@@ -37,9 +37,9 @@ struct MathFunction {
 };
 
 constexpr auto math_functions = std::to_array<MathFunction>(
-    {{"fabs"}, {"floor"}, {"ceil"},  {"rint"}, {"exp"}, {"exp2"}, {"expm1"},  {"log"},     {"log2"},        {"log1p"},
-     {"sqrt"}, {"rsqrt"}, {"sin"},   {"cos"},  {"tanh"}, {"erf"}, {"pow", 2}, {"fmod", 2}, {"copysign", 2}, {"fmin", 2},
-     {"fma", 3}});
+    {{"fabs"}, {"floor"}, {"ceil"},   {"rint"},    {"exp"},         {"exp2"},    {"expm1"},
+     {"log"},  {"log2"},  {"log1p"},  {"sqrt"},    {"rsqrt"},       {"sin"},     {"cos"},
+     {"tanh"}, {"erf"},   {"pow", 2}, {"fmod", 2}, {"copysign", 2}, {"fmin", 2}, {"fma", 3}});
 
 /// HIPRTC has no <math.h>, but links AMD's library of the same functions.
 std::string amd_math_file() {

@@ -32,8 +32,9 @@ bool is_reserved(std::string_view name) {
 bool may_belong_to_a_header(std::string_view name) {
   const auto is_lower = [](char c) { return c >= 'a' && c <= 'z'; };
   const auto capitals = std::ranges::find_if(name, is_lower) - name.begin();
-  return capitals >= 3 || name.ends_with("_t") || name.starts_with("cuda") || name.starts_with("hip") ||
-         name.starts_with("tilec_");
+  const bool is_driver_name = name.size() > 2 && name.starts_with("cu") && name[2] >= 'A' && name[2] <= 'Z';
+  return capitals >= 3 || is_driver_name || name.ends_with("_t") || name.starts_with("cuda") ||
+         name.starts_with("hip") || name.starts_with("tilec_");
 }
 
 }  // namespace

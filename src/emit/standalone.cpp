@@ -69,8 +69,8 @@ void print_functions(const Alternative& alternative, const std::string& prefix, 
   const Target& target = *alternative.target;
   const bool is_general = alternative.conditions.empty();
   device.comment("");
-  device.comment(text("---- {} for {}, on {} arguments", alternative.kernel.name, target.name,
-                      is_general ? "any" : "suitable"));
+  device.comment(
+      text("---- {} for {}, on {} arguments", alternative.kernel.name, target.name, is_general ? "any" : "suitable"));
   for (const std::string_view line : lines_of(alternative.schedule)) device.comment(std::string(line));
   each_stmt(alternative.kernel.body, [&](const Stmt& stmt) {
     if (const auto* launch = stmt.as<Launch>()) {
@@ -119,9 +119,10 @@ Standalone print_standalone(const std::vector<std::vector<Alternative>>& kernels
   source += is_hip ? "#include <hip/hip_runtime.h>\n" : "#include <cuda.h>\n#include <cuda_runtime.h>\n";
   source += "#include <math.h>\n#include <stdarg.h>\n#include <stdio.h>\n#include <string.h>\n#endif\n\n";
   source += device.source() + not_at_run_time + types;
-  source += "\n#pragma GCC diagnostic ignored \"-Wunused-variable\"\n"
-            "#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n"
-            "\nnamespace tilec_host {\nnamespace {\n";
+  source +=
+      "\n#pragma GCC diagnostic ignored \"-Wunused-variable\"\n"
+      "#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n"
+      "\nnamespace tilec_host {\nnamespace {\n";
   source += replaced(is_hip ? respelled_for_hip(support) : support, "#pragma unroll\n", "");
   source += text("\n}}  // namespace\n{}\n}}  // namespace tilec_host\n#endif\n", launcher.definitions());
 

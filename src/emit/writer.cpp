@@ -19,7 +19,8 @@ void Writer::line(std::string_view content) {
   code_ += '\n';
 }
 
-void Writer::list(const std::string& head, const std::vector<std::string>& items, std::string_view tail, std::string_view separator) {
+void Writer::list(const std::string& head, const std::vector<std::string>& items, std::string_view tail,
+                  std::string_view separator) {
   std::string current = head + '(';
   for (size_t i = 0; i < items.size(); ++i) {
     if (i > 0 && indent_ + current.size() + items[i].size() + tail.size() + separator.size() + 2 > page_width) {
@@ -58,8 +59,8 @@ void Writer::cite(const Span& where) {
 
 void Writer::let(const Let& let) {
   const std::string value = exprs_.loose(let.value);  // while the symbol still means what it did before
-  line(text("{}{} {} = {};", let.symbol->is_mutable ? "" : "const ",
-            type_name(let.symbol->type), names_.declare(let.symbol), value));
+  line(text("{}{} {} = {};", let.symbol->is_mutable ? "" : "const ", type_name(let.symbol->type),
+            names_.declare(let.symbol), value));
 }
 
 }  // namespace tilec

@@ -22,7 +22,8 @@ class Writer {
   void line(std::string_view content);
 
   /// `head(items)tail`, on as many lines as it needs.
-  void list(const std::string& head, const std::vector<std::string>& items, std::string_view tail, std::string_view separator = ",");
+  void list(const std::string& head, const std::vector<std::string>& items, std::string_view tail,
+            std::string_view separator = ",");
 
   /// Indents what follows, in a scope of its own.
   void open();

@@ -1,0 +1,130 @@
+// Ahead-of-time files, built by nvcc alone and called from C.
+#include "emit/standalone.h"
+
+#include <doctest/doctest.h>
+
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+
+#include "emit/names.h"
+#include "emit/spelling.h"
+#include "jit/compiler.h"
+#include "jit/run.h"
+
+namespace tilec {
+namespace {
+
+constexpr const char* lookup_source = R"(
+/// Looks each id up. */ Ends in a backslash \
+kernel lookup(table: f32[V], int: i32[N], stream: f16) -> (EOF: f32[N], total: f32[]) {
+  require stream > 0;
+  temp found: f32[N];
+  parallel n in tiles(N) {
+    found[n] = table[int[n]] * stream;
+  }
+  parallel {
+    axis n in N;
+    EOF[n] = found[N - 1 - n];
+    total[] = sum[n](found[n]);
+  }
+})";
+
+Standalone standalone_of(const jit::Function& function, const std::vector<std::string>& targets,
+                         const std::string& prefix = "") {
+  std::vector<Alternative> alternatives;
+  for (const std::string& name : targets) {
+    const Target& target = target_named(name);
+    const Kernel checked = jit::check_for(function, {}, &target);
+    for (const auto assume : {TranslateOptions::Assume::layout, TranslateOptions::Assume::nothing}) {
+      const Variant variant = jit::typical_variant(function, checked, {}, target, assume);
+      alternatives.push_back({&target, variant.kernel, variant.assumptions, variant.schedule});
+    }
+  }
+  return print_standalone({alternatives}, {.prefix = prefix});
+}
+
+/// A temporary folder to run commands in.
+class Workshop {
+ public:
+  Workshop() : path_((std::filesystem::temp_directory_path() / "tilec-emit-XXXXXX").string()) {
+    REQUIRE(mkdtemp(path_.data()) != nullptr);
+  }
+  ~Workshop() { std::filesystem::remove_all(path_); }
+
+  void write(const std::string& name, const std::string& contents) const {
+    std::ofstream(path_ + "/" + name) << contents;
+  }
+
+  /// All that the command prints, and its status if it fails.
+  std::string run(const std::string& command) const {
+    const std::string line = text("cd '{}' && ({}) 2>&1 || echo failed with $?", path_, command);
+    FILE* pipe = popen(line.c_str(), "r");  // NOLINT(bugprone-command-processor): the test's own commands
+    std::string output;
+    for (int c = 0; (c = std::fgetc(pipe)) != EOF;) output += static_cast<char>(c);
+    pclose(pipe);
+    return output;
+  }
+
+  bool has_nvcc() const {
+    const bool found = run("command -v nvcc >/dev/null").empty();
+    if (!found) MESSAGE("skipped: there is no nvcc");
+    return found;
+  }
+
+ private:
+  std::string path_;
+};
+
+TEST_CASE("several files build without a warning, link, and serve a C program") {
+  const Workshop shop;
+  if (!shop.has_nvcc()) return;
+  const jit::Function lookup = jit::Module::from_source(lookup_source).kernel();
+  const jit::Function matmul = jit::Module::from_file("samples/matmul.tile").kernel("matmul");
+  const std::map<std::string, Standalone> files{{"matmul", standalone_of(matmul, {"sm_80", "sm_90"})},
+                                                {"lookup", standalone_of(lookup, {"sm_80"})},
+                                                {"hopper", standalone_of(lookup, {"sm_90"}, "hopper_")}};
+  for (const auto& [name, file] : files) {
+    shop.write(name + ".cu", file.source);
+    shop.write(name + ".h", file.header);
+  }
+  const std::string nvcc = "nvcc -Xcompiler -Wall,-Wextra -I. ";
+  const std::string caller = std::filesystem::absolute("tests/emit/caller.c").string();
+  REQUIRE(
+      shop.run(nvcc + "-c -gencode arch=compute_80,code=compute_80 -gencode arch=compute_90a,code=sm_90a matmul.cu") ==
+      "");
+  REQUIRE(shop.run(nvcc + text("-arch=sm_80 lookup.cu hopper.cu matmul.o '{}' -o caller", caller)) == "");
+  CHECK(shop.run("./caller") == (jit::gpu_count() > 0 ? "ran on the device\n" : "no device\n"));
+}
+
+TEST_CASE("NVRTC takes an ahead-of-time file, and skips its launcher") {
+  if (!jit::has_compiler(Vendor::nvidia)) return;
+  const Standalone file = standalone_of(jit::Module::from_source(lookup_source).kernel(), {"sm_90"});
+  const jit::Binary binary = jit::compile(file.source, target_named("sm_90"));
+  CHECK(join(binary.notes) == "");
+  CHECK(binary.resources.size() >= 4);  // two variants of two blocks
+}
+
+TEST_CASE("one file holds one vendor's code") {
+  CHECK_THROWS_WITH_AS(standalone_of(jit::Module::from_source(lookup_source).kernel(), {"sm_80", "gfx942"}),
+                       doctest::Contains("both sm_80 and gfx942"), Error);
+}
+
+TEST_CASE("no name that is kept is a macro of the toolkit's headers") {
+  const Workshop shop;
+  if (!shop.has_nvcc()) return;
+  shop.write("empty.cu", print_standalone({}, {}).source);
+  const std::string macros = shop.run("nvcc -E -Xcompiler -dM empty.cu | cut -d ' ' -f 2 | grep -v '('");
+  const std::vector<std::string_view> all = lines_of(macros);
+  REQUIRE(all.size() > 1000);
+  const std::set<std::string_view> defined(all.begin(), all.end());
+  std::vector<std::string> kept;
+  for (const std::string_view macro : all) {
+    const std::string name = Names(Platform::nvidia).fresh(std::string(macro));
+    if (defined.contains(name)) kept.push_back(name);
+  }
+  CHECK(join(kept) == "");
+}
+
+}  // namespace
+}  // namespace tilec
