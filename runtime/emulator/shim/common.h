@@ -93,8 +93,9 @@ EMU_UNSEEN static inline void* emu_memcpy(void* to, const void* from, emu_word b
   })
 
 // The functions of the C library that both vendors offer, by their number of arguments.
-#define EMU_UNARY(X)                                                                                              \
-  X(exp)                                                                                                          \
-  X(exp2) X(expm1) X(log) X(log2) X(log1p) X(sqrt) X(sin) X(cos) X(tanh) X(erf) X(fabs) X(floor) X(ceil) X(trunc) \
-      X(rint) X(round)
+// clang-format off
+#define EMU_UNARY(X)                                                                                            \
+  X(exp) X(exp2) X(expm1) X(log) X(log2) X(log1p) X(sqrt) X(sin) X(cos) X(tanh) X(erf) X(fabs) X(floor) X(ceil) \
+  X(trunc) X(rint) X(round)
 #define EMU_BINARY(X) X(pow) X(fmod) X(fmin) X(fmax) X(copysign)
+// clang-format on
