@@ -102,11 +102,17 @@ int number_after(std::string_view line, std::string_view label) {
   return number;
 }
 
+int number_before(std::string_view line, std::string_view label) {
+  const size_t at = line.find(label);
+  if (at == std::string_view::npos) return 0;
+  return number_after(line.substr(line.find_last_not_of("0123456789", at - 1) + 1), "");
+}
+
 /// Reads either compiler's account of each function.
 void read_log(const std::string& log, Binary& binary) {
   std::istringstream lines(log);
   for (std::string line; std::getline(lines, line);) {
-    if (line.find("warning") != std::string::npos || line.find("(C75") != std::string::npos) {
+    if (!after(line, "warning ").empty() || !after(line, "warning:").empty() || !after(line, "(C75").empty()) {
       binary.notes.push_back(line);
       continue;
     }
@@ -117,9 +123,8 @@ void read_log(const std::string& log, Binary& binary) {
     if (binary.resources.empty()) continue;
     Resources& used = binary.resources.back();
     used.registers += number_after(line, ": Used ") + number_after(line, " VGPRs: ") + number_after(line, " AGPRs: ");
-    used.spill_bytes += number_after(line, "stack frame, ") + 4 * number_after(line, "VGPRs Spill: ");
-    used.stack_bytes += number_after(line, "ScratchSize [bytes/lane]: ");
-    if (line.find("bytes stack frame") != std::string::npos) used.stack_bytes += std::stoi(line);
+    used.spill_bytes += number_before(line, " bytes spill stores") + 4 * number_after(line, "VGPRs Spill: ");
+    used.stack_bytes += number_before(line, " bytes stack frame") + number_after(line, "ScratchSize [bytes/lane]: ");
   }
 }
 
@@ -137,12 +142,12 @@ Binary compile(const std::string& source, const Target& target, const CompileOpt
   const Compiler& compiler = amd ? hiprtc() : nvrtc(options.newest_cuda);
   if (!compiler.library && amd) {
     throw Error({}, "cannot load HIPRTC: {}", compiler.library.failure())
-        .help("install ROCm 6 and set ROCM_PATH, or run `conda install -c conda-forge hip-runtime-amd=6`");
+        .help("install ROCm 6 and set ROCM_PATH, or run 'conda install -c conda-forge hip-runtime-amd=6'");
   }
   if (!compiler.library) {
     const bool old = options.newest_cuda < 13;
     throw Error({}, "cannot load NVRTC {}: {}", old ? "12" : "12 or 13", compiler.library.failure())
-        .help("set CUDA_HOME to a CUDA toolkit, or run `pip install nvidia-cuda-nvrtc{}`", old ? "-cu12" : "");
+        .help("set CUDA_HOME to a CUDA toolkit, or run 'pip install nvidia-cuda-nvrtc{}'", old ? "-cu12" : "");
   }
 
   std::vector<std::string> flags = compiler.flags;

@@ -12,10 +12,16 @@
 namespace tilec::jit {
 namespace {
 
+std::string with_architecture(const std::string& source, const Target& target) {
+  if (target.vendor != Vendor::nvidia) return source;
+  return text("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ {}0\n#line 1\n{}", target.generation, source);
+}
+
 class EmulatedProgram final : public Program {
  public:
   EmulatedProgram(const Kernel& kernel, const DeviceSource& source, const Target& target, uint64_t seed)
-      : program_(source.text, target.vendor == Vendor::amd ? emulator::Vendor::amd : emulator::Vendor::nvidia,
+      : program_(with_architecture(source.text, target),
+                 target.vendor == Vendor::amd ? emulator::Vendor::amd : emulator::Vendor::nvidia,
                  environment().cache_folder.empty() ? "" : environment().cache_folder + "/emulator"),
         launches_(launches_of(kernel, source)),
         seed_(seed) {}
@@ -118,7 +124,7 @@ Device& device_named(const std::string& name) {
   const std::string target = name.substr(name.find(':') + 1);
   if (name.starts_with("gpu:")) return gpu(0, &target_named(target));
   if (name.starts_with("emulate:")) return emulated(target_named(target));
-  throw Error({}, "there is no device `{}`", name)
+  throw Error({}, "there is no device '{}'", name)
       .help("the devices are auto, gpu, gpu:TARGET, cpu and emulate:TARGET");
 }
 

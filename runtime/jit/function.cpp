@@ -81,7 +81,7 @@ const Declaration& declaration_named(const ParsedModule& module, const std::stri
   }
   const std::string path = module.files().front()->path;
   if (kernels.empty()) throw Error({}, "{} has no kernel", path);
-  throw(name.empty() ? Error({}, "{} has several kernels", path) : Error({}, "{} has no kernel `{}`", path, name))
+  throw(name.empty() ? Error({}, "{} has several kernels", path) : Error({}, "{} has no kernel '{}'", path, name))
       .help("name one of: {}", join(names));
 }
 
@@ -114,7 +114,7 @@ struct Function::State {
 
   Specialization& specialize(Device& device, std::span<const Value> arguments) {
     if (arguments.size() > declaration.slots.size()) {
-      throw Error({}, "`{}` takes {} arguments, but was given {}", declaration.name, declaration.slots.size(),
+      throw Error({}, "'{}' takes {} arguments, but was given {}", declaration.name, declaration.slots.size(),
                   arguments.size());
     }
     const auto selected = [&](const Specialization& known) {
@@ -196,7 +196,7 @@ void Function::launch(std::span<const Value> arguments, Stream stream) const {
 
 void Function::shape_outputs(Device& device, std::span<Value> arguments) const {
   if (arguments.size() != declaration().slots.size()) {
-    throw Error({}, "`{}` has {} arguments, not {}", declaration().name, declaration().slots.size(), arguments.size());
+    throw Error({}, "'{}' has {} arguments, not {}", declaration().name, declaration().slots.size(), arguments.size());
   }
   state_->specialize(device, arguments).signature.shape_outputs(device, arguments);
 }

@@ -263,7 +263,7 @@ void Plan::run(Frame& frame, Device& device, const Program& program, std::vector
       size_t bytes = bytes_of(temp->tensor->type);
       for (const Slot extent : temp->extents) {
         if (__builtin_mul_overflow(bytes, frame[extent].i, &bytes)) {
-          throw Error(temp->tensor->where, "`{}` is too large for any memory", temp->tensor->name);
+          throw Error(temp->tensor->where, "'{}' is too large for any memory", temp->tensor->name);
         }
       }
       regions.push_back({static_cast<std::byte*>(scratch.allocate(bytes)), bytes});

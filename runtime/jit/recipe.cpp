@@ -74,10 +74,10 @@ Values known_values(const Declaration& declaration, const Kernel& kernel, const 
     if (stated == recipe.sizes.end() || is_float(size->type)) continue;
     if (const int64_t found = values.try_emplace(size, Number{.i = stated->second}).first->second.i;
         found != stated->second) {
-      throw Error({}, "`{}` is given as {}, but the tensors make it {}", size->name, stated->second, found);
+      throw Error({}, "'{}' is given as {}, but the tensors make it {}", size->name, stated->second, found);
     }
     if (stated->second < 0 && std::ranges::count(kernel.arguments, size, &Argument::scalar) == 0) {
-      throw Error({}, "the size `{}` cannot be {}", size->name, stated->second);
+      throw Error({}, "the size '{}' cannot be {}", size->name, stated->second);
     }
   }
   return values;
@@ -96,7 +96,7 @@ HostTensor random_tensor(const Tensor& tensor, const Extents& extents, const Rec
   const bool holds =
       is_float(type) || (lo >= lowest(type).i && (bits_of(type) == 64 || hi - (sorted ? 0 : 1) <= highest(type).i));
   if (!holds || hi == INT64_MAX) {
-    throw Error(tensor->where, "`{}` is {}, which cannot hold all of {}..{}", tensor->name, name_of(type), lo, hi);
+    throw Error(tensor->where, "'{}' is {}, which cannot hold all of {}..{}", tensor->name, name_of(type), lo, hi);
   }
   if (!sorted) return random_integers(type, extents, lo, hi, seed);
   const HostTensor result = random_integers(Scalar::i64, extents, lo, hi + 1, seed);
@@ -118,7 +118,7 @@ HostTensor fitted(const HostTensor& given, const TensorInfo& tensor) {
   const HostTensor result = given.converted(tensor.type);
   for (int64_t position = 0, end = given.count(); position < end; ++position) {
     if (result.real(position) == given.real(position)) continue;
-    throw Error(tensor.where, "`{}` is {}, which cannot hold the {} at {}", tensor.name, name_of(tensor.type),
+    throw Error(tensor.where, "'{}' is {}, which cannot hold the {} at {}", tensor.name, name_of(tensor.type),
                 number_text(given.type(), given.get(position)), shape_text(given.index_of(position)));
   }
   return result;
@@ -141,13 +141,26 @@ Inputs dense_inputs(const Kernel& kernel, const Values& values) {
   return inputs;
 }
 
+/// Whether some tensor grows as the size shrinks.
+bool is_window(const Kernel& kernel, const Symbol& size, const Values& values) {
+  Values halved = values;
+  halved.at(size).i /= 2;
+  return std::ranges::any_of(kernel.arguments, [&](const Argument& argument) {
+    return argument.tensor && extents_of(argument.tensor, halved) > extents_of(argument.tensor, values);
+  });
+}
+
 /// Gives the free sizes large values, then halves the outer ones until every tensor is of a usual size.
 void choose_large_sizes(const Kernel& kernel, const std::vector<Symbol>& free, Values& values) {
   constexpr int64_t vector_length = 1 << 26;
   constexpr int64_t side = 4096;
   constexpr int64_t least = 8;
+  constexpr int64_t window = 3;
   const Values fixed = values;
   for (const Symbol& size : free) values[size].i = vector_length;
+  for (const Symbol& size : free) {
+    if (is_window(kernel, size, values)) values[size].i = window;
+  }
   for (const bool shrinking : {false, true}) {
     for (const Argument& argument : kernel.arguments) {
       if (!argument.tensor || argument.tensor->shape.size() < 2) continue;
@@ -217,7 +230,7 @@ Kernel check_for(const Function& function, const Recipe& recipe, const Target* t
   for (const auto& [name, size] : recipe.sizes) {
     if (is_parameter(declaration, name)) instance.defines.try_emplace(name, std::to_string(size));
   }
-  return function.module().check(declaration.name, instance);
+  return function.check(instance);
 }
 
 std::vector<std::string> size_names(const Kernel& checked) {
@@ -234,7 +247,7 @@ HostArguments make_arguments(const Function& function, const Recipe& recipe, Dev
     if (!values.contains(unknown)) missing.push_back(unknown->name);
   }
   if (!missing.empty()) {
-    throw Error(kernel.where, "`{}` needs a value for {}", kernel.name, join(missing))
+    throw Error(kernel.where, "'{}' needs a value for {}", kernel.name, join(missing))
         .help("add {}=64", join(missing, "=64 "));
   }
 

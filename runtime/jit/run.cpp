@@ -9,7 +9,7 @@ std::vector<Value> host_values(const Declaration& declaration, const HostArgumen
   std::vector<Value> values(declaration.slots.size());
   for (const auto& [name, argument] : arguments) {
     const auto slot = std::ranges::find(declaration.slots, name, &Declaration::Slot::name);
-    if (slot == declaration.slots.end()) throw Error({}, "`{}` has no argument `{}`", declaration.name, name);
+    if (slot == declaration.slots.end()) throw Error({}, "'{}' has no argument '{}'", declaration.name, name);
     Value& value = values[slot - declaration.slots.begin()];
     if (const auto* tensor = std::get_if<HostTensor>(&argument)) value = tensor->view();
     if (const auto* whole = std::get_if<int64_t>(&argument)) value = *whole;

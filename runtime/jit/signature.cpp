@@ -44,23 +44,23 @@ bool is_addressable(const TensorView& view) {
 
 void check_view(const TensorInfo& tensor, const TensorView* view, const Device& device) {
   const auto& name = tensor.name;
-  if (view == nullptr) throw Error(tensor.where, "`{}` needs a tensor, and was given none", name);
+  if (view == nullptr) throw Error(tensor.where, "'{}' needs a tensor, and was given none", name);
   if (std::cmp_not_equal(view->rank, tensor.extents.size()) || view->rank > TensorView::max_rank) {
-    throw Error(tensor.where, "`{}` must have {} dimensions, but has {}", name, tensor.extents.size(), view->rank);
+    throw Error(tensor.where, "'{}' must have {} dimensions, but has {}", name, tensor.extents.size(), view->rank);
   }
   if (view->type != stored_type(tensor.type)) {
-    throw Error(tensor.where, "`{}` must hold {}, but holds {}", name, name_of(stored_type(tensor.type)),
+    throw Error(tensor.where, "'{}' must hold {}, but holds {}", name, name_of(stored_type(tensor.type)),
                 name_of(view->type));
   }
   if (view->device != device.memory()) {
-    throw Error(tensor.where, "`{}` must be on {}, but is on {}", name, place_text(device.memory()),
+    throw Error(tensor.where, "'{}' must be on {}, but is on {}", name, place_text(device.memory()),
                 place_text(view->device));
   }
   if (!is_addressable(*view) || (view->data == nullptr && view->count() > 0)) {
-    throw Error(tensor.where, "`{}` cannot be a tensor: it has {}", name, layout_text(*view));
+    throw Error(tensor.where, "'{}' cannot be a tensor: it has {}", name, layout_text(*view));
   }
   if (const int bytes = bytes_of(view->type); (std::bit_cast<uintptr_t>(view->data) & (bytes - 1)) != 0) {
-    throw Error(tensor.where, "`{}` must start at a multiple of its {}-byte elements, but starts at {}", name, bytes,
+    throw Error(tensor.where, "'{}' must start at a multiple of its {}-byte elements, but starts at {}", name, bytes,
                 view->data);
   }
 }
@@ -77,7 +77,7 @@ Instance instance_for(const Declaration& declaration, const Options& options, co
     Instance::Given& given = instance.tensors[slot.name];
     if (view == nullptr || slot.is_output) continue;
     if (view->rank < 0 || view->rank > TensorView::max_rank) {
-      throw Error({}, "`{}` has {} dimensions, and the limit is {}", slot.name, view->rank, TensorView::max_rank);
+      throw Error({}, "'{}' has {} dimensions, and the limit is {}", slot.name, view->rank, TensorView::max_rank);
     }
     given = {view->type, view->shape()};
   }
@@ -90,16 +90,16 @@ Number scalar_number(const Kernel& kernel, const Argument& argument, const Value
   if (const auto* whole = std::get_if<int64_t>(&value)) {
     const Number number = convert(Scalar::i64, type, {.i = *whole});
     if (is_float(type) || number.i == *whole) return number;
-    throw Error(kernel.where, "`{}` is {}, which cannot hold {}", name, name_of(type), *whole);
+    throw Error(kernel.where, "'{}' is {}, which cannot hold {}", name, name_of(type), *whole);
   }
   if (const auto* real = std::get_if<double>(&value)) {
     if (is_float(type)) return convert(Scalar::f64, type, {.f = *real});
-    throw Error(kernel.where, "`{}` is {}, but was given the float {}", name, name_of(type), *real);
+    throw Error(kernel.where, "'{}' is {}, but was given the float {}", name, name_of(type), *real);
   }
   if (std::holds_alternative<TensorView>(value)) {
-    throw Error(kernel.where, "`{}` is a scalar, but was given a tensor", name);
+    throw Error(kernel.where, "'{}' is a scalar, but was given a tensor", name);
   }
-  if (!argument.default_value) throw Error(kernel.where, "`{}` has no default, and was given no value", name);
+  if (!argument.default_value) throw Error(kernel.where, "'{}' has no default, and was given no value", name);
   return evaluate(argument.default_value, {});
 }
 
@@ -186,13 +186,13 @@ void Signature::refuse_overlaps(std::span<const Value> arguments, const std::vec
     if (!written || written->role == Role::input) continue;
     const TensorView& view = *view_at(arguments, slots_[i]);
     if (overlaps_itself(view)) {
-      throw Error(written->where, "`{}` is written, but overlaps itself: it has {}", written->name, layout_text(view));
+      throw Error(written->where, "'{}' is written, but overlaps itself: it has {}", written->name, layout_text(view));
     }
     for (size_t j = 0; j < slots_.size(); ++j) {
       if (j == i || !regions[i].meets(regions[j])) continue;
       const TensorView& other = *view_at(arguments, slots_[j]);
       if ((harmless_aliases_.contains({j, i}) && coincide(view, other)) || !overlap(view, other)) continue;
-      throw Error(written->where, "`{}` is written, but overlaps `{}`: the first has {}, the second {}", written->name,
+      throw Error(written->where, "'{}' is written, but overlaps '{}': the first has {}, the second {}", written->name,
                   name_of(kernel_.arguments[j]), layout_text(view), layout_text(other))
           .help("pass a copy of one of them");
     }

@@ -20,7 +20,7 @@ jit::HostValue scalar_from(const std::string& name, const std::string& value) {
   if (const auto whole = parse<int64_t>(value)) return *whole;
   if (const auto large = parse<uint64_t>(value)) return static_cast<int64_t>(*large);  // a u64 goes by its bits
   if (const auto real = parse<double>(value)) return *real;
-  throw UsageError(Error({}, "`{}` is a scalar, and `{}` is not a number, true or false", name, value));
+  throw UsageError(Error({}, "'{}' is a scalar, and '{}' is not a number, true or false", name, value));
 }
 
 /// `range:LO:HI` or `sorted:LO:HI`, whose bounds are integers or sizes.
@@ -30,7 +30,7 @@ jit::Recipe::Integers integers_from(const std::string& value, const std::map<std
   const auto bound = [&](const std::string& spelling) {
     const auto number = sizes.contains(spelling) ? sizes.at(spelling) : parse<int64_t>(spelling);
     if (number && second != std::string::npos) return *number;
-    throw UsageError(Error({}, "`{}` needs two integer bounds, as in {}:0:100", value, value.substr(0, first)));
+    throw UsageError(Error({}, "'{}' needs two integer bounds, as in {}:0:100", value, value.substr(0, first)));
   };
   return {bound(value.substr(first + 1, second - first - 1)), bound(value.substr(second + 1)),
           value.starts_with("sorted")};
@@ -43,11 +43,11 @@ void bind_tensor(const std::string& name, const std::string& value, jit::Recipe&
     recipe.integers[name] = integers_from(value, recipe.sizes);
   } else if (value.ends_with(".safetensors")) {
     const jit::Results tensors = read_safetensors(value, {name});
-    if (tensors.empty()) throw Error({}, "{} has no tensor `{}`", value, name);
+    if (tensors.empty()) throw Error({}, "{} has no tensor '{}'", value, name);
     recipe.given[name] = tensors.at(name);
   } else if (parse<double>(value)) {
-    throw UsageError(Error({}, "`{}` is a tensor, and {} is a number", name, value)
-                         .help("give a .npy file, `on`, range:LO:HI or sorted:LO:HI"));
+    throw UsageError(Error({}, "'{}' is a tensor, and {} is a number", name, value)
+                         .help("give a .npy file, 'on', range:LO:HI or sorted:LO:HI"));
   } else {
     recipe.given[name] = read_npy(value);
   }
@@ -61,14 +61,14 @@ void read_inputs(const std::string& path, const Declaration& kernel, const std::
   }
   const jit::Results tensors = read_safetensors(path, names);
   if (tensors.empty()) {
-    throw Error({}, "{} has no input of `{}`", path, kernel.name)
+    throw Error({}, "{} has no input of '{}'", path, kernel.name)
         .help("those are: {}", join({names.begin(), names.end()}));
   }
   for (const Declaration::Slot& slot : kernel.slots) {
     if (slot.is_output || bound.contains(slot.name)) continue;
     if (!tensors.contains(slot.name)) {
       if (slot.is_tensor && !slot.is_optional) {
-        print_diagnostic(render_diagnostic({}, "warning", text("{} has no `{}`, so it is random", path, slot.name)));
+        print_diagnostic(render_diagnostic({}, "warning", text("{} has no '{}', so it is random", path, slot.name)));
       }
     } else if (const jit::HostTensor& tensor = tensors.at(slot.name); slot.is_tensor || tensor.count() != 1) {
       recipe.given[slot.name] = tensor;
@@ -85,7 +85,7 @@ void read_inputs(const std::string& path, const Declaration& kernel, const std::
 std::pair<std::string, std::string> split_binding(const std::string& binding) {
   const size_t equals = binding.find('=');
   if (equals == 0 || equals == std::string::npos || equals + 1 == binding.size()) {
-    throw UsageError(Error({}, "`{}` is not of the form NAME=VALUE", binding));
+    throw UsageError(Error({}, "'{}' is not of the form NAME=VALUE", binding));
   }
   return {binding.substr(0, binding.find_last_not_of(' ', equals - 1) + 1), binding.substr(equals + 1)};
 }
@@ -96,7 +96,7 @@ jit::Recipe recipe_for(const Request& request, const Declaration& kernel, const 
   std::vector<std::string> tensors;
   for (const std::string& binding : request.bindings) {
     const auto [name, value] = split_binding(binding);
-    if (!bound.emplace(name, value).second) throw UsageError(Error({}, "`{}` is given twice", name));
+    if (!bound.emplace(name, value).second) throw UsageError(Error({}, "'{}' is given twice", name));
     if (ignored.contains(name)) continue;
     const auto slot = std::ranges::find(kernel.slots, name, &Declaration::Slot::name);
     if (slot != kernel.slots.end() && slot->is_tensor) {
@@ -108,7 +108,7 @@ jit::Recipe recipe_for(const Request& request, const Declaration& kernel, const 
     } else {
       std::vector<std::string> names;
       for (const Declaration::Slot& other : kernel.slots) names.push_back(other.name);
-      const Error error({}, "`{}` has no argument `{}`, and `{}` is not a size", kernel.name, name, value);
+      const Error error({}, "'{}' has no argument '{}', and '{}' is not a size", kernel.name, name, value);
       throw UsageError(std::ranges::count(kernel.parameters, name) > 0
                            ? error.help("set a compile-time parameter with -D {}", binding)
                            : error.help("its arguments are: {}", join(names)));

@@ -71,7 +71,7 @@ jit::Module Job::load() const {
   stages.insert(stages.end(), {"schedule", "print", "all"});
   for (const std::string& stage : request.dumps) {
     if (!has(stages, stage)) {
-      throw UsageError(Error({}, "there is no pass `{}` to dump", stage).help("name one of: {}", join(stages)));
+      throw UsageError(Error({}, "there is no pass '{}' to dump", stage).help("name one of: {}", join(stages)));
     }
   }
   for (const std::string& name : request.targets) as_usage([&] { return &target_named(name); });
@@ -88,18 +88,11 @@ void Job::report(const std::string& stage, double seconds, const std::function<s
   if (request.time_passes && seconds > 0) print_diagnostic(text("{:<12}{:9.3f} ms\n", stage, seconds * 1e3));
 }
 
-jit::Options Job::options_for(const Declaration& kernel, const std::vector<Declaration>& selected) {
-  const auto is_for_another = [&](const std::string& name) {
-    return !has(kernel.parameters, name) &&
-           std::ranges::any_of(selected, [&](const Declaration& other) { return has(other.parameters, name); });
-  };
-  jit::Options options{.print = {request.precise, !request.no_fma}};
+jit::Options Job::options() {
+  jit::Options options{.settings = request.settings, .print = {request.precise, !request.no_fma}};
   for (const std::string& define : request.defines) {
     const auto [name, value] = split_binding(define);
-    if (!is_for_another(name)) options.defines[name] = value;
-  }
-  for (const std::string& setting : request.settings) {
-    if (!is_for_another(split_binding(setting).first)) options.settings.push_back(setting);
+    options.defines[name] = value;
   }
   options.checked = [this](const Kernel& checked, double seconds) {
     const std::scoped_lock lock(mutex_);
@@ -142,8 +135,7 @@ std::vector<Subject> Job::subjects(const std::vector<std::string>& names) {
       if (std::ranges::none_of(selected, declares)) sizes_.insert(name);
       if (!declares(kernel) && std::ranges::any_of(selected, has_tensor)) for_others.insert(name);
     }
-    subjects.push_back(
-        {module_.kernel(kernel.name, options_for(kernel, selected)), recipe_for(request, kernel, for_others)});
+    subjects.push_back({module_.kernel(kernel.name, options()), recipe_for(request, kernel, for_others)});
   }
   return subjects;
 }
@@ -174,7 +166,7 @@ void Job::check_sizes(const std::vector<Kernel>& kernels) const {
   }
   for (const std::string& name : sizes_) {
     if (known.contains(name)) continue;
-    throw Error({}, "there is no size or argument `{}`", name)
+    throw Error({}, "there is no size or argument '{}'", name)
         .help("the sizes and scalars are: {}", known.empty() ? "none" : join({known.begin(), known.end()}));
   }
 }

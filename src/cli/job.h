@@ -49,7 +49,7 @@ class Job {
   /// Refuses a size that none of the kernels has.
   void check_sizes(const std::vector<Kernel>& kernels) const;
   std::vector<Subject> subjects(const std::vector<std::string>& names);
-  jit::Options options_for(const Declaration& kernel, const std::vector<Declaration>& selected);
+  jit::Options options();
 
   jit::Module module_;
   std::set<std::string> sizes_;  // the bindings that name no argument or parameter

@@ -45,7 +45,7 @@ void compare_with_interpreter(const Job& job, const jit::Function& function, con
   for (const auto& [name, expected] : jit::run(reference, jit::interpreter(job.device().cores()), arguments)) {
     const std::string differences = jit::differences(results.at(name), expected, precision);
     if (differences.empty()) continue;
-    errors.push_back(Error({}, "`{}` on {} is not the interpreter's: {}", name, job.device().name(), differences));
+    errors.push_back(Error({}, "'{}' on {} is not the interpreter's: {}", name, job.device().name(), differences));
   }
   if (!errors.empty()) throw Error(errors);
   print(text("{} on {} agrees with the interpreter\n", checked.name, job.device().name()));

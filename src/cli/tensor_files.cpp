@@ -103,7 +103,7 @@ HostTensor read_npy(const std::string& path) {
   if (header.size() != length || !extents || descr.size() < 2) throw Error({}, "{} has a damaged header", path);
   const auto* known = std::ranges::find(file_types, descr.substr(1), &FileType::numpy);
   if (known == file_types.end()) {
-    throw Error({}, "{} holds `{}`, which is no element type", path, descr).help("save it as float32");
+    throw Error({}, "{} holds '{}', which is no element type", path, descr).help("save it as float32");
   }
 
   const bool column_major = npy_field(header, "fortran_order").starts_with("True");
@@ -141,7 +141,7 @@ jit::Results read_safetensors(const std::string& path, const std::set<std::strin
     for (const std::string& name : names) {
       if (!header.contains(name)) continue;
       const nlohmann::json& entry = header.at(name);
-      const std::string what = text("`{}` in {}", name, path);
+      const std::string what = text("'{}' in {}", name, path);
       const auto dtype = entry.at("dtype").get<std::string>();
       const auto* known = std::ranges::find(file_types, dtype, &FileType::safetensors);
       if (known == file_types.end()) throw Error({}, "{} holds {}, which is no element type", what, dtype);

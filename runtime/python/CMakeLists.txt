@@ -1,0 +1,24 @@
+# The package lands in python/ of the build folder; put that on PYTHONPATH.
+if(NOT DEFINED Python_ROOT_DIR)
+  set(Python_ROOT_DIR ${TILEC_DEPENDENCY_PREFIX})
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${PROJECT_BINARY_DIR}/python/tilec)
+nanobind_add_module(tilec_python NB_SUPPRESS_WARNINGS NOMINSIZE arrays.cpp module.cpp)
+target_link_libraries(tilec_python PRIVATE tilec_jit)
+# The C++ library is linked in, and must not be mixed with the copy that another extension loads.
+target_link_options(tilec_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(tilec_python PROPERTIES OUTPUT_NAME _tilec LIBRARY_OUTPUT_DIRECTORY ${package})
+foreach(file __init__.py _tilec.pyi py.typed)
+  configure_file(tilec/${file} ${package}/${file} COPYONLY)
+endforeach()
+
+if(TILEC_TESTS)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m unittest discover tests/python
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

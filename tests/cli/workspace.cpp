@@ -1,0 +1,54 @@
+#include "cli/workspace.h"
+
+#include <sys/wait.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "jit/system.h"
+#include "tree/text.h"
+
+namespace tilec::test {
+
+namespace fs = std::filesystem;
+
+Workspace::Workspace() : root_(fs::temp_directory_path() / "tilec-test-XXXXXX") {
+  REQUIRE(mkdtemp(root_.data()) != nullptr);
+  fs::create_directory(root_ + "/work");
+  fs::create_directory_symlink(fs::absolute("samples"), root_ + "/work/samples");
+}
+
+Workspace::~Workspace() { fs::remove_all(root_); }
+
+Outcome Workspace::tilec(const std::string& arguments) const {
+  // The program stands beside this one, wherever the two have been copied.
+  const std::string program = fs::read_symlink("/proc/self/exe").replace_filename("tilec");
+  const std::string command =
+      text("cd '{}/work' && TMPDIR=.. '{}' {} >../output 2>../diagnostics", root_, program, arguments);
+  const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read("../output").c_str(), read("../diagnostics").c_str()};
+}
+
+doctest::String Workspace::succeed(const std::string& arguments) const {
+  const Outcome outcome = tilec(arguments);
+  REQUIRE_MESSAGE(outcome.status == 0, arguments, "\n", outcome.diagnostics);
+  return outcome.output;
+}
+
+void Workspace::write(const std::string& name, const std::string& contents) const {
+  const fs::path path = fs::path(root_) / "work" / name;
+  fs::create_directories(path.parent_path());
+  std::ofstream(path, std::ios::binary) << contents;
+}
+
+std::string Workspace::read(const std::string& name) const { return jit::read_file(root_ + "/work/" + name); }
+
+std::string Workspace::listing() const {
+  std::set<std::string> names;
+  for (const auto& entry : fs::directory_iterator(root_ + "/work")) names.insert(entry.path().filename());
+  names.erase("samples");
+  return join({names.begin(), names.end()}, " ");
+}
+
+}  // namespace tilec::test

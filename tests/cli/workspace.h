@@ -1,0 +1,38 @@
+// A temporary folder in which to run the program.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <string>
+#include <vector>
+
+namespace tilec::test {
+
+struct Outcome {
+  int status;
+  doctest::String output, diagnostics;
+};
+
+class Workspace {
+ public:
+  /// Starts with a link to samples/.
+  Workspace();
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace();
+
+  /// The arguments are split as a shell splits them.
+  Outcome tilec(const std::string& arguments) const;
+  /// Returns the output of a run that must succeed.
+  doctest::String succeed(const std::string& arguments) const;
+
+  void write(const std::string& name, const std::string& contents) const;
+  std::string read(const std::string& name) const;
+  /// The names at the top of the folder, in order, but for the link.
+  std::string listing() const;
+
+ private:
+  std::string root_;
+};
+
+}  // namespace tilec::test

@@ -1,0 +1,60 @@
+import unittest
+from pathlib import Path
+
+import numpy as np
+import tilec
+
+SAMPLES = Path(__file__).resolve().parents[2] / "samples"
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, dtype=np.float32)
+
+
+class Binding(unittest.TestCase):
+    def test_strided_arrays_go_in_and_a_new_one_comes_out(self):
+        a, b = normal(7, 5).T, normal(7, 6)[:, ::-2]
+        c = tilec.load(SAMPLES / "matmul.tile").matmul(a, b)
+        self.assertEqual(c.dtype, np.float32)
+        np.testing.assert_allclose(c, a @ b, atol=1e-5)
+
+    def test_out_is_filled_and_returned(self):
+        x, y = normal(9), np.ones(9, np.float32)
+        expected = x + y
+        self.assertIs(tilec.load(SAMPLES / "elementwise.tile").add(x, y, out=x), x)
+        np.testing.assert_array_equal(x, expected)
+
+    def test_keywords_name_arguments_and_parameters(self):
+        kernel = tilec.compile("""
+            kernel k<NEGATE = false, F = relu>(x: f32[N], gain: f32 = 1) -> (y: f32[N], count: i32[]?) {
+              parallel n in tiles(N) { y[n] = F((NEGATE ? -gain : gain) * x[n]); }
+              if count { parallel { count[] = N; } }
+            }""").k
+        x = np.array([1, -2], np.float32)
+        self.assertEqual(kernel(x).tolist(), [1, 0])
+        self.assertEqual(kernel(x, 3, NEGATE=True).tolist(), [0, 6])
+        self.assertEqual(kernel(gain=np.float32(0.5), x=x, F="abs").tolist(), [0.5, 1])
+        self.assertEqual([result.tolist() for result in kernel(x, count=True)], [[1, 0], 2])
+
+    def test_a_schedule_reaches_the_kernel(self):
+        kernel = tilec.compile("kernel k(N: index) -> (y: i64[N]) { parallel n in tiles(N) { y[n] = n.start; } }").k
+        self.assertEqual(kernel.using(["n.tile=2"])(5).tolist(), [0, 0, 2, 2, 4])
+
+    def test_mistakes_are_named(self):
+        kernels = tilec.load(SAMPLES / "elementwise.tile")
+        x, frozen = normal(4), normal(4)
+        frozen.flags.writeable = False
+        np.testing.assert_array_equal(kernels.add(frozen, frozen), 2 * frozen)
+        for error, words, call in [
+            (tilec.Error, "'y'", lambda: kernels.add(x, normal(5))),
+            (tilec.Error, "'z' is written, but its array is read-only", lambda: kernels.add(x, x, out=frozen)),
+            (tilec.Error, "'x' holds no element type", lambda: kernels.add(x.astype(complex), x)),
+            (tilec.Error, "GAIN", lambda: kernels.add(x, x, GAIN=2)),
+            (TypeError, "'y' must be an array, not list", lambda: kernels.add(x, [1, 2, 3, 4])),
+            (TypeError, "has 2 inputs, but was given 3", lambda: kernels.add(x, x, x)),
+            (TypeError, "'x' is given twice", lambda: kernels.add(x, x, x=x)),
+            (AttributeError, "name one of: add", lambda: kernels.ad),
+            (tilec.Error, "<source>:1:", lambda: tilec.compile("kernel")),
+        ]:
+            with self.subTest(words), self.assertRaisesRegex(error, words):
+                call()
