@@ -33,7 +33,9 @@ Contender = Callable[..., Tensor]
 def check(result: Tensor, reference: Tensor) -> float:
     """Returns the relative error. The bounds allow for both sides' roundings to bf16, and no wrong element."""
     if result.shape != reference.shape:
-        raise ValueError(f"the result is {list(result.shape)}, not {list(reference.shape)}")
+        raise ValueError(
+            f"the result is {list(result.shape)}, not {list(reference.shape)}"
+        )
     if not result.is_floating_point():
         if not torch.equal(result, reference):
             raise ValueError(f"{(result != reference).sum().item()} elements are wrong")
@@ -43,7 +45,9 @@ def check(result: Tensor, reference: Tensor) -> float:
     overall = float(error.norm() / expected.norm())
     worst = float(error.abs().max() / expected.abs().max())
     if not (overall < 1e-2 and worst < 2e-2):
-        raise ValueError(f"wrong result: relative error {overall:.1e}, worst {worst:.1e}")
+        raise ValueError(
+            f"wrong result: relative error {overall:.1e}, worst {worst:.1e}"
+        )
     return overall
 
 
@@ -55,7 +59,7 @@ def seconds_per_call(call: Callable[[], object], count: int) -> float:
         call()
     end.record()
     end.synchronize()
-    return start.elapsed_time(end) / 1e3 / count
+    return float(start.elapsed_time(end)) / 1e3 / count
 
 
 def as_graph(contender: Contender, copies: list[list[Tensor]]) -> Callable[[], object]:
@@ -63,30 +67,47 @@ def as_graph(contender: Contender, copies: list[list[Tensor]]) -> Callable[[], o
     with torch.cuda.graph(graph):
         for inputs in copies:
             contender(*inputs)
-    return graph.replay
+    replay: Callable[[], object] = graph.replay
+    return replay
 
 
-def median_seconds(contenders: dict[str, Contender], inputs: list[Tensor], rounds: int) -> dict[str, float]:
+def median_seconds(
+    contenders: dict[str, Contender], inputs: list[Tensor], rounds: int
+) -> dict[str, float]:
     calls: dict[str, Callable[[], object]] = {
-        name: functools.partial(contender, *inputs) for name, contender in contenders.items()
+        name: functools.partial(contender, *inputs)
+        for name, contender in contenders.items()
     }
     launches = 1
     if min(seconds_per_call(call, 3) for call in calls.values()) < SHORT_SECONDS:
-        launches = min(64, max(4, CACHE_FLUSHING_BYTES // sum(x.nbytes for x in inputs)))
+        launches = min(
+            64, max(4, CACHE_FLUSHING_BYTES // sum(x.nbytes for x in inputs))
+        )
         copies = [[x.clone() for x in inputs] for _ in range(launches)]
-        calls = {name: as_graph(contender, copies) for name, contender in contenders.items()}
+        calls = {
+            name: as_graph(contender, copies) for name, contender in contenders.items()
+        }
     times = {name: [seconds_per_call(call, 1)] for name, call in calls.items()}
     # One that is far behind keeps its first time.
     racing = [name for name in calls if times[name][0] < 10 * BURST_SECONDS]
     for _ in range(rounds):
         for name in random.sample(racing, len(racing)):
             time.sleep(REST_SECONDS)
-            times[name].append(seconds_per_call(calls[name], math.ceil(BURST_SECONDS / times[name][-1])))
-    return {name: statistics.median(samples[1:] or samples) / launches for name, samples in times.items()}
+            times[name].append(
+                seconds_per_call(
+                    calls[name], math.ceil(BURST_SECONDS / times[name][-1])
+                )
+            )
+    return {
+        name: statistics.median(samples[1:] or samples) / launches
+        for name, samples in times.items()
+    }
 
 
 def settings(*groups: str) -> list[str]:
-    return [line.strip() for group in groups for line in group.split(";") if line.strip()]
+    return [
+        line.strip() for group in groups for line in group.split(";") if line.strip()
+    ]
 
 
 def compare(problem: Problem, options: argparse.Namespace) -> bool:
@@ -100,11 +121,14 @@ def compare(problem: Problem, options: argparse.Namespace) -> bool:
 
     sample = getattr(tilec.load(SAMPLES / f"{problem.file}.tile"), problem.kernel)
     kernels = {
-        f"tilec {schedule}".strip(): sample.using(settings(*options.set, schedule), target=options.target)
+        f"tilec {schedule}".strip(): sample.using(
+            settings(*options.set, schedule), target=options.target
+        )
         for schedule in options.schedule or [""]
     }
     contenders: dict[str, Contender] = {
-        name: functools.partial(kernel, **problem.parameters) for name, kernel in kernels.items()
+        name: functools.partial(kernel, **problem.parameters)
+        for name, kernel in kernels.items()
     }
 
     def verify(contender: Contender) -> tuple[float, int]:
@@ -113,7 +137,10 @@ def compare(problem: Problem, options: argparse.Namespace) -> bool:
         return check(contender(*problem.inputs, out=result), reference), result.nbytes
 
     with ThreadPoolExecutor(8) as pool:  # the schedules compile side by side
-        verdicts = {name: pool.submit(verify, contender) for name, contender in contenders.items()}
+        verdicts = {
+            name: pool.submit(verify, contender)
+            for name, contender in contenders.items()
+        }
     for name, verdict in verdicts.items():
         if failure := verdict.exception():
             print(f"  FAILED {name}: {str(failure).strip()}")
@@ -122,14 +149,31 @@ def compare(problem: Problem, options: argparse.Namespace) -> bool:
         return False
 
     seconds = median_seconds(peers | contenders, problem.inputs, options.rounds)
-    moved = sum(x.nbytes for x in problem.inputs) + verdicts[next(iter(contenders))].result()[1]
+    moved = (
+        sum(x.nbytes for x in problem.inputs)
+        + verdicts[next(iter(contenders))].result()[1]
+    )
     best_peer = min(seconds[name] for name in peers)
     for name, taken in seconds.items():
-        rate = f"{problem.operations / taken / 1e12:7.1f} TFLOP/s" if problem.operations else ""
+        rate = (
+            f"{problem.operations / taken / 1e12:7.1f} TFLOP/s"
+            if problem.operations
+            else ""
+        )
         line = f"  {taken * 1e6:9.1f} us {rate or f'{moved / taken / 1e12:5.2f} TB/s'} {best_peer / taken:6.3f}x  {name}"
-        print(f"{line}  (error {verdicts[name].result()[0]:.1e})" if name in contenders else line)
+        print(
+            f"{line}  (error {verdicts[name].result()[0]:.1e})"
+            if name in contenders
+            else line
+        )
         if options.verbose and name in contenders:
-            print(*(f"      {' '.join(chosen.split())}" for chosen in kernels[name].schedules), sep="\n")
+            print(
+                *(
+                    f"      {' '.join(chosen.split())}"
+                    for chosen in kernels[name].schedules
+                ),
+                sep="\n",
+            )
     return len(contenders) == len(kernels)
 
 
@@ -167,7 +211,11 @@ def run_rows(names: list[str], options: argparse.Namespace) -> list[str]:
                     raise TimeoutError
                 passed = reader.recv()
             except (EOFError, TimeoutError) as failure:
-                print("  FAILED:", "crashed" if isinstance(failure, EOFError) else "timed out", flush=True)
+                print(
+                    "  FAILED:",
+                    "crashed" if isinstance(failure, EOFError) else "timed out",
+                    flush=True,
+                )
                 passed = False
             name = pending.pop(0)
             if not passed:
@@ -178,19 +226,53 @@ def run_rows(names: list[str], options: argparse.Namespace) -> list[str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("rows", nargs="*", metavar="REGEX", help="run the rows that match any; by default, all")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "rows",
+        nargs="*",
+        metavar="REGEX",
+        help="run the rows that match any; by default, all",
+    )
     parser.add_argument("--list", action="store_true", help="only name the rows")
-    parser.add_argument("--set", action="append", default=[], metavar="KNOB=VALUE", help="a line of every schedule")
-    parser.add_argument("--schedule", action="append", metavar="'KNOB=VALUE; ...'", help="one contender; may be empty")
-    parser.add_argument("--target", default="", help="such as sm_80; by default, the card's own")
-    parser.add_argument("--compile", action="store_true", help="add torch.compile as a peer, which takes some seconds")
-    parser.add_argument("--rounds", type=int, default=15, help="bursts for each contender")
-    parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each row")
-    parser.add_argument("-v", "--verbose", action="store_true", help="print the schedules chosen")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KNOB=VALUE",
+        help="a line of every schedule",
+    )
+    parser.add_argument(
+        "--schedule",
+        action="append",
+        metavar="'KNOB=VALUE; ...'",
+        help="one contender; may be empty",
+    )
+    parser.add_argument(
+        "--target", default="", help="such as sm_80; by default, the card's own"
+    )
+    parser.add_argument(
+        "--compile",
+        action="store_true",
+        help="add torch.compile as a peer, which takes some seconds",
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=15, help="bursts for each contender"
+    )
+    parser.add_argument(
+        "--timeout", type=float, default=60, metavar="SECONDS", help="for each row"
+    )
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="print the schedules chosen"
+    )
     options = parser.parse_args()
 
-    names = [name for name in ROWS if any(re.search(pattern, name) for pattern in options.rows or [""])]
+    names = [
+        name
+        for name in ROWS
+        if any(re.search(pattern, name) for pattern in options.rows or [""])
+    ]
     if not names:
         parser.error("no row matches; --list names them")
     if options.list:

@@ -21,14 +21,18 @@ class Problem:
     file: str
     kernel: str
     inputs: list[Tensor]
-    peers: dict[str, Peer]  # each takes the inputs; the first one's result is the reference
+    peers: dict[
+        str, Peer
+    ]  # each takes the inputs; the first one's result is the reference
     operations: float = 0  # none: the row is rated by the bytes that must move
     parameters: dict[str, Any] = field(default_factory=dict)
     fusable: bool = False  # whether torch.compile may speed up the first peer
 
 
 def normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
-    return torch.randn(shape, dtype=torch.float32 if dtype == torch.float32 else torch.bfloat16).to(dtype)
+    return torch.randn(
+        shape, dtype=torch.float32 if dtype == torch.float32 else torch.bfloat16
+    ).to(dtype)
 
 
 def matmul(m: int, n: int, k: int, orientation: str) -> Problem:
@@ -43,7 +47,9 @@ def gated_mlp(m: int, n: int, k: int) -> Problem:
         return F.silu(F.linear(x, gate)) * F.linear(x, up)
 
     inputs = [normal(m, k), normal(n, k), normal(n, k)]
-    return Problem("matmul", "gated_mlp", inputs, {"torch": peer}, 4 * m * n * k, fusable=True)
+    return Problem(
+        "matmul", "gated_mlp", inputs, {"torch": peer}, 4 * m * n * k, fusable=True
+    )
 
 
 def linear(m: int, n: int, k: int) -> Problem:
@@ -51,7 +57,9 @@ def linear(m: int, n: int, k: int) -> Problem:
         return F.gelu(F.linear(x, w, bias))
 
     inputs = [normal(m, k), normal(n, k), normal(n)]
-    return Problem("matmul", "linear", inputs, {"torch": peer}, 2 * m * n * k, fusable=True)
+    return Problem(
+        "matmul", "linear", inputs, {"torch": peer}, 2 * m * n * k, fusable=True
+    )
 
 
 def grouped_matmul(experts: int, m: int, n: int, k: int) -> Problem:
@@ -59,7 +67,11 @@ def grouped_matmul(experts: int, m: int, n: int, k: int) -> Problem:
         return torch._grouped_mm(x, w.mT, at[1:])
 
     filled = F.pad((torch.rand(experts) + 0.1).cumsum(0), (1, 0))
-    inputs = [normal(m, k), normal(experts, n, k), (filled / filled[-1] * m).round().int()]
+    inputs = [
+        normal(m, k),
+        normal(experts, n, k),
+        (filled / filled[-1] * m).round().int(),
+    ]
     return Problem("matmul", "grouped_matmul", inputs, {"torch": peer}, 2 * m * n * k)
 
 
@@ -77,11 +89,15 @@ def fp8_matmul(m: int, n: int, k: int) -> Problem:
 
 def conv2d(batch: int, side: int, channels: int) -> Problem:
     def peer(x: Tensor, w: Tensor) -> Tensor:
-        return F.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), padding=1).permute(0, 2, 3, 1)
+        return F.conv2d(
+            x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), padding=1
+        ).permute(0, 2, 3, 1)
 
     torch.backends.cudnn.benchmark = True
     x, w = normal(batch, side, side, channels), normal(channels, 3, 3, channels)
-    return Problem("conv", "conv2d", [x, w], {"cuDNN": peer}, 2 * x.numel() * 9 * channels)
+    return Problem(
+        "conv", "conv2d", [x, w], {"cuDNN": peer}, 2 * x.numel() * 9 * channels
+    )
 
 
 def attention(b: int, h: int, s: int, d: int, mask: str) -> Problem:
@@ -93,7 +109,14 @@ def attention(b: int, h: int, s: int, d: int, mask: str) -> Problem:
 
     inputs = [normal(b, h, s, d) for _ in range(3)]
     operations = 4 * b * h * s * s * d / (1 + causal)
-    return Problem("attention", "attention", inputs, {"cuDNN": peer}, operations, {"CAUSAL": causal})
+    return Problem(
+        "attention",
+        "attention",
+        inputs,
+        {"cuDNN": peer},
+        operations,
+        {"CAUSAL": causal},
+    )
 
 
 def linear_attention(b: int, s: int, d: int) -> Problem:
@@ -107,7 +130,14 @@ def linear_attention(b: int, s: int, d: int) -> Problem:
         return ((q @ k.mT).tril() @ v + q @ earlier).view(b, s, d)
 
     inputs = [normal(b, s, d) for _ in range(3)]
-    return Problem("attention", "linear_attention", inputs, {"torch": peer}, 4 * b * s * d * (chunk + d), fusable=True)
+    return Problem(
+        "attention",
+        "linear_attention",
+        inputs,
+        {"torch": peer},
+        4 * b * s * d * (chunk + d),
+        fusable=True,
+    )
 
 
 def streaming(file: str, kernel: str, peer: Peer, *inputs: Tensor) -> Problem:
@@ -115,15 +145,28 @@ def streaming(file: str, kernel: str, peer: Peer, *inputs: Tensor) -> Problem:
 
 
 def add(n: int) -> Problem:
-    return streaming("elementwise", "add", torch.add, *(normal(n, dtype=torch.float32) for _ in range(2)))
+    return streaming(
+        "elementwise",
+        "add",
+        torch.add,
+        *(normal(n, dtype=torch.float32) for _ in range(2)),
+    )
 
 
 def swiglu(m: int, n: int) -> Problem:
-    return streaming("elementwise", "swiglu", lambda gate, up: F.silu(gate) * up, normal(m, n), normal(m, n))
+    return streaming(
+        "elementwise",
+        "swiglu",
+        lambda gate, up: F.silu(gate) * up,
+        normal(m, n),
+        normal(m, n),
+    )
 
 
 def transpose(m: int, n: int) -> Problem:
-    return streaming("elementwise", "transpose", lambda x: x.T.contiguous(), normal(m, n))
+    return streaming(
+        "elementwise", "transpose", lambda x: x.T.contiguous(), normal(m, n)
+    )
 
 
 def row_softmax(m: int, n: int) -> Problem:
@@ -131,40 +174,73 @@ def row_softmax(m: int, n: int) -> Problem:
 
 
 def rms_norm(m: int, n: int) -> Problem:
-    return streaming("rows", "rms_norm", lambda x, w: F.rms_norm(x, (n,), w, 1e-6), normal(m, n), normal(n))
+    return streaming(
+        "rows",
+        "rms_norm",
+        lambda x, w: F.rms_norm(x, (n,), w, 1e-6),
+        normal(m, n),
+        normal(n),
+    )
 
 
 def layer_norm(m: int, n: int) -> Problem:
     inputs = normal(m, n), normal(n), normal(n)
-    return streaming("rows", "layer_norm", lambda x, w, b: F.layer_norm(x, (n,), w, b), *inputs)
+    return streaming(
+        "rows", "layer_norm", lambda x, w, b: F.layer_norm(x, (n,), w, b), *inputs
+    )
 
 
 def cross_entropy(m: int, v: int) -> Problem:
     peer = functools.partial(F.cross_entropy, reduction="none")
-    return streaming("rows", "cross_entropy", peer, normal(m, v), torch.randint(v, (m,)))
+    return streaming(
+        "rows", "cross_entropy", peer, normal(m, v), torch.randint(v, (m,))
+    )
 
 
 def column_sum(m: int, n: int) -> Problem:
-    return streaming("rows", "column_sum", lambda x: x.sum(0, dtype=torch.float32), normal(m, n))
+    return streaming(
+        "rows", "column_sum", lambda x: x.sum(0, dtype=torch.float32), normal(m, n)
+    )
 
 
 def row_cumsum(m: int, n: int) -> Problem:
-    return streaming("rows", "row_cumsum", lambda x: x.cumsum(-1), normal(m, n, dtype=torch.float32))
+    return streaming(
+        "rows", "row_cumsum", lambda x: x.cumsum(-1), normal(m, n, dtype=torch.float32)
+    )
 
 
 def pack(m: int, n: int) -> Problem:
     def peer(x: Tensor) -> Tensor:
         padded = F.pad(x, (0, -n % 16, 0, -m % 32), value=42)
-        return padded.view(-1, 32, padded.shape[1] // 16, 16).permute(2, 0, 3, 1).contiguous()
+        return (
+            padded.view(-1, 32, padded.shape[1] // 16, 16)
+            .permute(2, 0, 3, 1)
+            .contiguous()
+        )
 
-    return streaming("packed", "pack", peer, torch.randint(99, (m, n), dtype=torch.int32))
+    return streaming(
+        "packed", "pack", peer, torch.randint(99, (m, n), dtype=torch.int32)
+    )
 
 
 def cases() -> Iterator[tuple[Callable[..., Problem], list[tuple[int | str, ...]]]]:
-    yield matmul, [(n, n, n, orientation) for n in (4096, 8192) for orientation in ("nn", "nt", "tn", "tt")]
+    yield (
+        matmul,
+        [
+            (n, n, n, orientation)
+            for n in (4096, 8192)
+            for orientation in ("nn", "nt", "tn", "tt")
+        ],
+    )
     yield matmul, [(n, n, n, "nt") for n in (1024, 2048)]
-    yield matmul, [(4096, 14336, 4096, "nt"), (8192, 8192, 512, "nt"), (3000, 5000, 1000, "nt")]
-    yield matmul, [(16, 4096, 14336, "nt"), (128, 4096, 4096, "nt"), (4095, 4097, 4099, "nt")]
+    yield (
+        matmul,
+        [(4096, 14336, 4096, "nt"), (8192, 8192, 512, "nt"), (3000, 5000, 1000, "nt")],
+    )
+    yield (
+        matmul,
+        [(16, 4096, 14336, "nt"), (128, 4096, 4096, "nt"), (4095, 4097, 4099, "nt")],
+    )
     yield gated_mlp, [(4096, 14336, 4096)]
     yield linear, [(8192, 4096, 1024)]
     yield grouped_matmul, [(8, 8192, 14336, 4096), (128, 32768, 1536, 2048)]
@@ -191,5 +267,7 @@ def row_name(kernel: str, case: tuple[int | str, ...]) -> str:
 
 
 ROWS: dict[str, Callable[[], Problem]] = {
-    row_name(make.__name__, case): functools.partial(make, *case) for make, listed in cases() for case in listed
+    row_name(make.__name__, case): functools.partial(make, *case)
+    for make, listed in cases()
+    for case in listed
 }

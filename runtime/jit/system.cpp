@@ -5,8 +5,7 @@
 #include <array>
 #include <chrono>
 #include <climits>
-#include <cstdio>
-#include <memory>
+#include <fstream>
 #include <system_error>
 
 #include "tree/error.h"
@@ -24,16 +23,16 @@ const Environment& environment() {
   return values;
 }
 
-std::string read_file(const std::string& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+std::string read_file(const std::string& path, size_t start, size_t most) {
+  std::ifstream file(path, std::ios::binary);
+  if (start > 0) file.seekg(static_cast<std::streamoff>(start));
   std::string contents;
   std::array<char, 1 << 16> chunk{};
-  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
-    contents.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file.get()));
+  while (file && contents.size() < most) {
+    file.read(chunk.data(), static_cast<std::streamsize>(std::min(chunk.size(), most - contents.size())));
+    contents.append(chunk.data(), file.gcount());
   }
-  if (!file || std::ferror(file.get()) != 0) {
-    throw Error({}, "cannot read {}: {}", path, std::generic_category().message(errno));
-  }
+  if (!file && !file.eof()) throw Error({}, "cannot read {}: {}", path, std::generic_category().message(errno));
   return contents;
 }
 

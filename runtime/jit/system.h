@@ -17,8 +17,8 @@ struct Environment {
 
 const Environment& environment();
 
-/// Throws an Error that gives the cause.
-std::string read_file(const std::string& path);
+/// Up to `most` bytes, from `start` on. Throws an Error that gives the cause.
+std::string read_file(const std::string& path, size_t start = 0, size_t most = std::string::npos);
 
 /// A shared library, which is never unloaded.
 class Library {

@@ -93,7 +93,7 @@ class BoundKernel {
       function.launch(device, values, queue);
     }
     if (results.size() == 1) return results[0];
-    return results.size() == 0 ? nb::none() : nb::object(nb::tuple(results));
+    return results.empty() ? nb::none() : nb::object(nb::tuple(results));
   }
 
   std::vector<std::string> schedules() const {

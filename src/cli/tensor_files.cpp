@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "jit/system.h"
@@ -130,14 +131,14 @@ std::string npy_bytes(const HostTensor& tensor) {
 }
 
 jit::Results read_safetensors(const std::string& path, const std::set<std::string>& names) {
-  const std::string contents = jit::read_file(path);
-  const std::string_view file = contents;
-  const uint64_t length = read_little_endian(file.substr(0, 8));
-  if (file.size() < 8 || length > file.size() - 8) throw Error({}, "{} is not a .safetensors file", path);
-  const std::string_view data = file.substr(8 + length);
+  // The file may be a whole model, so only the parts that are asked for are read.
+  const uint64_t length = read_little_endian(jit::read_file(path, 0, 8));
+  const uint64_t size = std::filesystem::file_size(path);
+  if (size < 8 || length > size - 8) throw Error({}, "{} is not a .safetensors file", path);
+  const uint64_t data_at = 8 + length;
   jit::Results tensors;
   try {
-    const nlohmann::json header = nlohmann::json::parse(file.substr(8, length));
+    const nlohmann::json header = nlohmann::json::parse(jit::read_file(path, 8, length));
     for (const std::string& name : names) {
       if (!header.contains(name)) continue;
       const nlohmann::json& entry = header.at(name);
@@ -146,8 +147,9 @@ jit::Results read_safetensors(const std::string& path, const std::set<std::strin
       const auto* known = std::ranges::find(file_types, dtype, &FileType::safetensors);
       if (known == file_types.end()) throw Error({}, "{} holds {}, which is no element type", what, dtype);
       const auto [begin, end] = entry.at("data_offsets").get<std::pair<size_t, size_t>>();
-      if (begin > end || end > data.size()) throw Error({}, "{} is damaged: it lies outside the file", what);
-      tensors[name] = tensor_from(what, known->type, entry.at("shape").get<Extents>(), data.substr(begin, end - begin));
+      if (begin > end || end > size - data_at) throw Error({}, "{} is damaged: it lies outside the file", what);
+      tensors[name] = tensor_from(what, known->type, entry.at("shape").get<Extents>(),
+                                  jit::read_file(path, data_at + begin, end - begin));
     }
   } catch (const nlohmann::json::exception& error) {
     throw Error({}, "{} has a damaged header: {}", path, error.what());

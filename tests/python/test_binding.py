@@ -34,10 +34,14 @@ class Binding(unittest.TestCase):
         self.assertEqual(kernel(x).tolist(), [1, 0])
         self.assertEqual(kernel(x, 3, NEGATE=True).tolist(), [0, 6])
         self.assertEqual(kernel(gain=np.float32(0.5), x=x, F="abs").tolist(), [0.5, 1])
-        self.assertEqual([result.tolist() for result in kernel(x, count=True)], [[1, 0], 2])
+        self.assertEqual(
+            [result.tolist() for result in kernel(x, count=True)], [[1, 0], 2]
+        )
 
     def test_a_schedule_reaches_the_kernel(self):
-        kernel = tilec.compile("kernel k(N: index) -> (y: i64[N]) { parallel n in tiles(N) { y[n] = n.start; } }").k
+        kernel = tilec.compile(
+            "kernel k(N: index) -> (y: i64[N]) { parallel n in tiles(N) { y[n] = n.start; } }"
+        ).k
         self.assertEqual(kernel.using(["n.tile=2"])(5).tolist(), [0, 0, 2, 2, 4])
 
     def test_mistakes_are_named(self):
@@ -47,10 +51,22 @@ class Binding(unittest.TestCase):
         np.testing.assert_array_equal(kernels.add(frozen, frozen), 2 * frozen)
         for error, words, call in [
             (tilec.Error, "'y'", lambda: kernels.add(x, normal(5))),
-            (tilec.Error, "'z' is written, but its array is read-only", lambda: kernels.add(x, x, out=frozen)),
-            (tilec.Error, "'x' holds no element type", lambda: kernels.add(x.astype(complex), x)),
+            (
+                tilec.Error,
+                "'z' is written, but its array is read-only",
+                lambda: kernels.add(x, x, out=frozen),
+            ),
+            (
+                tilec.Error,
+                "'x' holds no element type",
+                lambda: kernels.add(x.astype(complex), x),
+            ),
             (tilec.Error, "GAIN", lambda: kernels.add(x, x, GAIN=2)),
-            (TypeError, "'y' must be an array, not list", lambda: kernels.add(x, [1, 2, 3, 4])),
+            (
+                TypeError,
+                "'y' must be an array, not list",
+                lambda: kernels.add(x, [1, 2, 3, 4]),
+            ),
             (TypeError, "has 2 inputs, but was given 3", lambda: kernels.add(x, x, x)),
             (TypeError, "'x' is given twice", lambda: kernels.add(x, x, x=x)),
             (AttributeError, "name one of: add", lambda: kernels.ad),
