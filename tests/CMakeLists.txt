@@ -22,7 +22,7 @@ endfunction()
 
 tilec_test(tree tree)
 tilec_test(layout layout)
-tilec_test(front front)
+tilec_test(front front interpret)
 tilec_test(interpret interpret front)
 tilec_test(emit jit)
 tilec_test(emulator emulator emit)

@@ -139,7 +139,7 @@ Checker::Lookup Checker::reindexing(const Value& base, const Expression& express
 Checker::Lookup Checker::picking(const Value& list, const Value& index, const Span& where) {
   const std::vector<Value>& members = *list.as<Sequence>()->members;
   if (members.empty()) throw Error(where, "this list is empty");
-  for (size_t i = 0; i < members.size(); ++i) step(where);
+  step_through(list);
   Expr position = index_of(index);
   if (!position->args.empty()) position = let("position", position, where);
   const Numeric picked = pick(members, position, 0, members.size(), where);

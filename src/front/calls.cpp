@@ -34,7 +34,7 @@ Value Checker::call(const Expression& expression) {
   const Expression& head = expression.operands[0];
   const bool has_axes = head.kind == Kind::index && head.operands[0].kind == Kind::name;
   const Expression& named = has_axes ? head.operands[0] : head;
-  const Value callee = named.kind == Kind::name ? look_up(named.text, named.where, true) : evaluate(named);
+  const Value callee = named.kind == Kind::name ? look_up(named.text, named.where, Wanted::function) : evaluate(named);
   if (const auto* function = callee.as<Callable>(); function != nullptr && !function->function && !has_axes) {
     if (std::optional<Value> result = special_form(function->name, expression)) return *result;
   }
@@ -97,6 +97,7 @@ Value Checker::inline_call(const Function& function, const Scope* scope, const C
     for (size_t i = 0; i < function.parameters.size(); ++i) {
       const auto& [name, type] = function.parameters[i];
       const Value argument = type ? as_declared(call.arguments[i], *type, text("'{}'", name.text)) : call.arguments[i];
+      step_through(argument);
       bound.arguments.push_back(map_numbers(argument, [&](const Numeric& number) {
         return number.expr->args.empty()
                    ? number
@@ -219,7 +220,7 @@ Value Checker::native_call(const Function& function, const Call& call) {
 
 /// A value that is given where a type is written.
 Value Checker::as_declared(const Value& value, const TypeSyntax& type, const std::string& name) {
-  const Scalar element = type_of(evaluate(type.element));
+  const Scalar element = element_type(type);
   if (const auto* given = value.as<TensorValue>(); given != nullptr && type.shape) {
     const Tensor& tensor = given->tensor;
     if (!tensor || (tensor->type == element && tensor->shape.size() == type.shape->size())) return value;

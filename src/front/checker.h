@@ -21,6 +21,9 @@ void refuse_extra_axes(const Expr& value, const Axes& axes, const std::string& o
 /// Greater than the serial of every symbol and axis so far, and less than that of any to come.
 int64_t serial_now();
 
+/// A look-up passes over names of other kinds, so that a value may be called `max` or `index`.
+enum class Wanted : uint8_t { anything, function, type };
+
 /// Ends the check at once, past every statement's recovery.
 struct GiveUp : Error {
   using Error::Error;
@@ -115,13 +118,15 @@ class Checker {
   void open_scope();
   Scope* file_scope(const Unit* unit);
   void define(const std::string& name, Value value);
-  Value look_up(const std::string& name, const Span& where, bool to_call = false);
+  Value look_up(const std::string& name, const Span& where, Wanted wanted = Wanted::anything);
+  Scalar element_type(const TypeSyntax& type);
   Value item_value(const std::string& name, const Item& item, const Span& where);
-  Error unknown_name(const std::string& name, const Span& where, bool to_call) const;
+  Error unknown_name(const std::string& name, const Span& where, Wanted wanted) const;
   bool attempt(const std::function<void()>& work);
   void report(const Error& error);
   void throw_reported() const;
   void step(const Span& where);
+  void step_through(const Value& value);
   void emit(Stmt::Node node, const Span& where);
   void emit_where_needed(Block block, const Span& where);
   Expr let(const std::string& name, const Expr& value, const Span& where, const Axes& more_axes = {});

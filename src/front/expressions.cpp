@@ -55,9 +55,11 @@ Value::Held Checker::evaluate_node(const Expression& expression) {
       return Numeric{assigned_by_functions_.contains(expression.text) ? let(expression.text, now, where) : now};
     }
     case Kind::tuple:
-    case Kind::list:
-      return Sequence{std::make_shared<const std::vector<Value>>(evaluate_all(operands)),
-                      expression.kind == Kind::list};
+    case Kind::list: {
+      const auto members = std::make_shared<const std::vector<Value>>(evaluate_all(operands));
+      for (const Value& member : *members) step_through(member);
+      return Sequence{members, expression.kind == Kind::list};
+    }
     case Kind::unary: return unary(expression);
     case Kind::binary: return binary(expression);
     case Kind::choice: {
@@ -73,7 +75,8 @@ Value::Held Checker::evaluate_node(const Expression& expression) {
       const Value generic = evaluate(operands[0]);
       const auto* encoding = generic.as<EncodingValue>();
       if (encoding == nullptr) throw wrong_kind(generic, "an encoding before '<'");
-      return EncodingValue{encoding->syntax, encoding->scope, evaluate_all(operands, 1)};
+      return EncodingValue{encoding->syntax, encoding->scope,
+                           std::make_shared<const std::vector<Value>>(evaluate_all(operands, 1))};
     }
     case Kind::range: throw Error(where, "a range is not a value").help("give it an axis, as in 'axis n in lo..hi;'");
     case Kind::binding:

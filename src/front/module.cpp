@@ -27,11 +27,6 @@ class Loader {
     for (const auto& constant : unit.syntax.constants) define(unit, constant.name, &constant);
     for (const auto& function : unit.syntax.functions) define(unit, function->name, function);
     for (const auto& encoding : unit.syntax.encodings) define(unit, encoding.name, &encoding);
-    std::map<std::string, Span> kernels;
-    for (const KernelSyntax& kernel : unit.syntax.kernels) {
-      const auto [first, is_new] = kernels.emplace(kernel.name.text, kernel.name.where);
-      if (!is_new) report(defined_twice(kernel.name, first->second));
-    }
     for (const Name& name : unit.syntax.imports) include(unit, name);
     open_.pop_back();
     return unit;

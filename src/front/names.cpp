@@ -12,7 +12,10 @@ namespace {
 /// Small enough to repeat where it is used.
 constexpr int kRepeatableSize = 16;
 
-bool can_call(const Value& value) { return value.as<Callable>() != nullptr || value.as<Scalar>() != nullptr; }
+bool serves_as(Wanted wanted, const Value& value) {
+  return wanted == Wanted::anything || value.as<Scalar>() != nullptr ||
+         (wanted == Wanted::function && value.as<Callable>() != nullptr);
+}
 
 const std::map<std::string, Value>& predefined() {
   static const auto names = [] {
@@ -52,26 +55,33 @@ Scope* Checker::file_scope(const Unit* unit) { return &scopes_.emplace_back(Scop
 
 void Checker::define(const std::string& name, Value value) { place_.scope->names[name] = std::move(value); }
 
-Value Checker::look_up(const std::string& name, const Span& where, bool to_call) {
+Value Checker::look_up(const std::string& name, const Span& where, Wanted wanted) {
+  constexpr int kScopesPerStep = 64;
+  int passed = 0;
   for (const Scope* scope = place_.scope; scope != nullptr; scope = scope->parent) {
+    if (++passed % kScopesPerStep == 0) step(where);
     const auto found = scope->names.find(name);
     if (found == scope->names.end()) continue;
     if (found->second.as<Broken>() != nullptr) throw Broken();
-    if (!to_call || can_call(found->second)) return {found->second.held, where};
+    if (serves_as(wanted, found->second)) return {found->second.held, where};
   }
   if (const Unit* unit = place_.scope->unit) {
     if (const auto found = unit->items.find(name); found != unit->items.end()) {
       const auto* const* constant = std::get_if<const ConstantSyntax*>(&found->second.syntax);
       // `const max = max(A, B);` calls the function.
-      const bool is_own_name =
-          to_call && constant != nullptr && std::count(open_constants_.begin(), open_constants_.end(), *constant) > 0;
+      const bool is_own_name = wanted != Wanted::anything && constant != nullptr &&
+                               std::count(open_constants_.begin(), open_constants_.end(), *constant) > 0;
       const Value value = is_own_name ? Value() : item_value(name, found->second, where);
-      if (!to_call || can_call(value)) return {value.held, where};
+      if (serves_as(wanted, value)) return {value.held, where};
     }
   }
   const auto found = predefined().find(name);
-  if (found == predefined().end() || (to_call && !can_call(found->second))) throw unknown_name(name, where, to_call);
+  if (found == predefined().end() || !serves_as(wanted, found->second)) throw unknown_name(name, where, wanted);
   return {found->second.held, where};
+}
+
+Scalar Checker::element_type(const TypeSyntax& type) {
+  return type_of(look_up(type.element.text, type.element.where, Wanted::type));
 }
 
 Value Checker::item_value(const std::string& name, const Item& item, const Span& where) {
@@ -84,7 +94,7 @@ Value Checker::item_value(const std::string& name, const Item& item, const Span&
     return {Callable{name, *function, file_scope(item.unit)}};
   }
   if (const auto* encoding = std::get_if<const EncodingSyntax*>(&item.syntax)) {
-    return {EncodingValue{*encoding, file_scope(item.unit)}};
+    return {EncodingValue{*encoding, file_scope(item.unit), std::make_shared<const std::vector<Value>>()}};
   }
   const ConstantSyntax* constant = std::get<const ConstantSyntax*>(item.syntax);
   if (!constants_.contains(constant)) {
@@ -106,7 +116,7 @@ Value Checker::item_value(const std::string& name, const Item& item, const Span&
   return constants_[constant];
 }
 
-Error Checker::unknown_name(const std::string& name, const Span& where, bool to_call) const {
+Error Checker::unknown_name(const std::string& name, const Span& where, Wanted wanted) const {
   std::vector<std::string> known;
   for (const Scope* scope = place_.scope; scope != nullptr; scope = scope->parent) {
     for (const auto& [text, value] : scope->names) known.push_back(text);
@@ -115,9 +125,11 @@ Error Checker::unknown_name(const std::string& name, const Span& where, bool to_
     for (const auto& [text, item] : place_.scope->unit->items) known.push_back(text);
   }
   for (const auto& [text, value] : predefined()) known.push_back(text);
-  if (std::count(known.begin(), known.end(), name) > 0) return {where, "'{}' is not a function", name};
+  if (std::count(known.begin(), known.end(), name) > 0)
+    return {where, "'{}' is not {}", name, wanted == Wanted::type ? "an element type" : "a function"};
   const Error error = suggesting(Error(where, "'{}' is not defined", name), name, known);
-  if (to_call || std::isupper(name[0]) == 0) return error;
+  if (wanted == Wanted::type) return error.help("element types are spelled like f32, bf16, i32, u8, bool and index");
+  if (wanted == Wanted::function || std::isupper(name[0]) == 0) return error;
   return error.help(
       "a size is bound by an input's shape, as in f32[{0}] or f32[{0} + 1], or by a parameter '{0}: index'", name);
 }
@@ -156,17 +168,25 @@ void Checker::step(const Span& where) {
   throw GiveUp(errors_);
 }
 
+/// A step for each member, since tuples of tuples can double in size with every call.
+void Checker::step_through(const Value& value) {
+  step(value.where);
+  if (const auto* sequence = value.as<Sequence>()) {
+    for (const Value& member : *sequence->members) step_through(member);
+  }
+}
+
 Checker::Descent::Descent(Checker& checker, const Span& where) : checker_(checker) {
-  checker.step(where);
+  // Every check repeats the conditions around it, so work under many of them counts for more.
+  constexpr size_t kConditionsPerStep = 8;
+  for (size_t i = 0; i <= checker.place_.conditions.size(); i += kConditionsPerStep) checker.step(where);
   if (checker.depth_ >= kMaxInlinedDepth) {
     throw Error(where, "expressions and calls are nested more than {} deep here", kMaxInlinedDepth);
   }
   ++checker.depth_;
 }
 
-void Checker::emit(Stmt::Node node, const Span& where) {
-  place_.block->emplace_back(Break{}, where).node = std::move(node);
-}
+void Checker::emit(Stmt::Node node, const Span& where) { place_.block->emplace_back(std::move(node), where); }
 
 /// Emits what no mask can hold back, in a branch on the scalar ones among the conditions.
 void Checker::emit_where_needed(Block block, const Span& where) {
@@ -194,11 +214,9 @@ Expr Checker::frozen(const std::string& name, const Expr& value, const Span& whe
   return reads_variable(value) ? let(name, value, where) : shared(name, value, where);
 }
 
+/// Nothing may assign what the condition reads while it is assumed.
 void Checker::assume(const Expr& condition, const Span& where) {
-  if (place_.conditions.size() >= kMaxInlinedDepth) {
-    throw Error(where, "this stands under more than {} conditions", kMaxInlinedDepth);
-  }
-  place_.conditions.push_back({frozen("condition", condition, where), ++conditions_made_});
+  place_.conditions.push_back({shared("condition", condition, where), ++conditions_made_});
 }
 
 /// The value of work that may only compute. The Lets and Checks that it leaves are added to `rest`.

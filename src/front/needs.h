@@ -12,7 +12,7 @@ namespace tilec::front {
 
 /// What selects the code being checked: a side of `?:`, `&&`, `||` or `??`, a masking `if`, or a `return` not taken.
 struct Condition {
-  Expr holds;  // reads no mutable symbol
+  Expr holds;
   int id;
 };
 using Conditions = std::vector<Condition>;

@@ -46,14 +46,6 @@ void refuse_misplaced_marks(const SlotSyntax& slot) {
   if (!slot.is_output && slot.pad) throw Error(slot.pad->where, "only an output's padding is set");
 }
 
-void refuse_duplicates(const std::vector<Name>& names) {
-  std::map<std::string, Span> seen;
-  for (const Name& name : names) {
-    const auto [first, is_new] = seen.emplace(name.text, name.where);
-    if (!is_new) throw defined_twice(name, first->second);
-  }
-}
-
 }  // namespace
 
 Checker::Checker(const ParsedModule::Contents& module, const KernelSyntax& syntax, const Instance& instance,
@@ -63,12 +55,8 @@ Checker::Checker(const ParsedModule::Contents& module, const KernelSyntax& synta
       instance_(instance),
       pins_(pins),
       kernel_{syntax.name.text, syntax.documentation, syntax.name.where} {
-  std::vector<Name> names;
-  for (const ParameterSyntax& parameter : syntax.parameters) names.push_back(parameter.name);
-  for (const SlotSyntax& slot : syntax.slots) names.push_back(slot.name);
   place_.block = &kernel_.signature;
   attempt([&] {
-    refuse_duplicates(names);
     // Which extent gives a size depends on the types and encodings, so those are settled first.
     bind_parameters({});
     if (const std::map<std::string, int64_t> sizes = inferred_sizes(); !sizes.empty()) bind_parameters(sizes);
@@ -167,21 +155,21 @@ Encoding Checker::encoding_of(const Value& value, size_t rank) {
   const auto* given = value.as<EncodingValue>();
   if (given == nullptr) throw wrong_kind(value, "an encoding");
   const EncodingSyntax& syntax = *given->syntax;
-  if (syntax.indices.size() != rank || given->arguments.size() > syntax.parameters.size()) {
+  const std::vector<Value>& arguments = *given->arguments;
+  if (syntax.indices.size() != rank || arguments.size() > syntax.parameters.size()) {
     throw Error(value.where, "'{}' takes {} and up to {}, but has {} and {} here", syntax.name.text,
                 counted(syntax.indices.size(), "index", "indices"), counted(syntax.parameters.size(), "parameter"),
-                rank, given->arguments.size())
+                rank, arguments.size())
         .note(syntax.name.where, "it is defined here");
   }
   if (syntax.entries.size() > kMaxRank) throw Error(syntax.name.where, "a tensor has at most {} dimensions", kMaxRank);
-  refuse_duplicates(syntax.indices);
+
   const Excursion excursion(*this);
   place_.scope = file_scope(given->scope->unit);
   for (size_t i = 0; i < syntax.parameters.size(); ++i) {
     const ParameterSyntax& parameter = syntax.parameters[i];
     const Value fallback = constant_value(parameter.values[0], "a parameter of an encoding");
-    define(parameter.name.text,
-           like_default(parameter, fallback, i < given->arguments.size() ? given->arguments[i] : fallback));
+    define(parameter.name.text, like_default(parameter, fallback, i < arguments.size() ? arguments[i] : fallback));
   }
   for (const Name& index : syntax.indices)
     define(index.text, {Numeric{tilec::ref(make_symbol(index.text, Scalar::index))}});
@@ -221,7 +209,7 @@ bool Checker::is_present(const SlotSyntax& slot) const {
 
 TensorInfo Checker::tensor_without_shape(const SlotSyntax& slot) {
   TensorInfo tensor{.name = slot.name.text,
-                    .type = type_of(evaluate(slot.type.element)),
+                    .type = element_type(slot.type),
                     .role = slot.is_output  ? Role::output
                             : slot.is_inout ? Role::inout
                                             : Role::input,
@@ -235,7 +223,7 @@ TensorInfo Checker::tensor_without_shape(const SlotSyntax& slot) {
 }
 
 Argument Checker::scalar_argument(const SlotSyntax& slot) {
-  Argument argument{.scalar = make_symbol(slot.name.text, type_of(evaluate(slot.type.element)), {}, false, true)};
+  Argument argument{.scalar = make_symbol(slot.name.text, element_type(slot.type), {}, false, true)};
   if (slot.value) {
     const Value value = constant_value(*slot.value, "a default");
     argument.default_value =
@@ -297,10 +285,14 @@ void Checker::bind_arguments() {
     });
   }
   if (failures_ > 0) return;
-  for (const SlotSyntax& slot : slots) {
-    if (!slot.type.shape) continue;
-    define(slot.name.text, {TensorValue{nullptr, slot.name.text}});
-    subjects_[0].tensors.insert(slot.name.text);
+  // A shape may ask whether a tensor is present, so each has a stand-in until it is made.
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const std::string& name = slots[i].name.text;
+    if (!slots[i].type.shape) continue;
+    TensorInfo stand_in = tensors.contains(i) ? tensors[i] : TensorInfo();
+    stand_in.shape.assign(slots[i].type.shape->size(), integer(1));
+    define(name, {TensorValue{tensors.contains(i) ? make_tensor(stand_in) : nullptr, name}});
+    subjects_[0].tensors.insert(name);
   }
 
   struct Binding {

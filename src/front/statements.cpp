@@ -178,6 +178,7 @@ void Checker::declare(const Statement& statement) {
 
 Value Checker::bind(const Name& name, const Value& value) {
   if (value.as<Nothing>() != nullptr) throw wrong_kind(value, "a value");
+  step_through(value);
   const Value plain = value.as<AxisValue>() != nullptr ? Value(number_of(value), value.where) : value;
   return map_numbers(plain, [&](const Numeric& number) {
     const Expr expr = settled(number);
@@ -198,8 +199,8 @@ Axes Checker::declared_axes(const TypeSyntax& type) {
 Mutable Checker::declare_variable(const Variable& variable, const Value& value) {
   const auto& [name, type] = variable;
   const std::string quoted = text("'{}'", name.text);
-  const Expr initial = type ? converted(number_of(value), type_of(evaluate(type->element)), quoted, value.where)
-                            : widen(number_of(value));
+  const Expr initial =
+      type ? converted(number_of(value), element_type(*type), quoted, value.where) : widen(number_of(value));
   const Axes axes = type && type->shape ? declared_axes(*type) : initial->axes;
   refuse_extra_axes(initial, axes, quoted, value.where);
   const Symbol symbol = make_symbol(name.text, initial->type, axes, true, place_.scope->unit != nullptr);
@@ -279,7 +280,7 @@ void Checker::declare_temp(const Statement& statement) {
     throw Error(name.where, "a 'temp' needs a type and a shape").help("as in 'temp {}: f32[256];'", name.text);
   if (type->shape->size() > kMaxRank) throw Error(name.where, "a tensor has at most {} dimensions", kMaxRank);
   TensorInfo tensor{.name = name.text,
-                    .type = type_of(evaluate(type->element)),
+                    .type = element_type(*type),
                     .role = place_.on_host ? Role::scratch : Role::on_chip,
                     .where = name.where};
   int64_t elements = 1;
@@ -291,7 +292,8 @@ void Checker::declare_temp(const Statement& statement) {
     }
     const int64_t extent = constant_integer(size, "the size of a 'temp' inside 'parallel'", 1);
     tensor.shape.push_back(integer(extent));
-    if ((elements *= extent) > kMaxOnChipElements) {
+    elements *= extent;
+    if (elements > kMaxOnChipElements) {
       throw Error(name.where, "'{}' has more than {} elements, so it cannot be on chip", name.text, kMaxOnChipElements)
           .help("declare it outside 'parallel', as a scratch tensor");
     }
@@ -389,7 +391,7 @@ void Checker::parallel(const Statement& statement) {
     const size_t earlier_failures = failures_;
     run_into(parallel.body, statement.body);
     if (failures_ == earlier_failures) {
-      for (const Error& error : find_bad_stores(parallel)) report(error);
+      for (const Error& error : find_bad_stores(parallel, [&](const Span& where) { step(where); })) report(error);
     }
   }
   emit(std::move(parallel), statement.where);

@@ -19,9 +19,11 @@ constexpr Dependence kAnyRun{~0U, 0};
 
 class StoreChecker {
  public:
-  explicit StoreChecker(const Parallel& parallel) : levels_(parallel.levels) {
+  StoreChecker(const Parallel& parallel, const std::function<void(const Span&)>& step) : levels_(parallel.levels) {
     // A loop carries values backwards, so this goes on until nothing more is learnt.
-    while (std::exchange(has_grown_, false)) {
+    constexpr int kUsualRounds = 8;
+    for (int round = 0; std::exchange(has_grown_, false); ++round) {
+      if (round >= kUsualRounds) each_stmt(parallel.body, [&](const Stmt& stmt) { step(stmt.where); });
       errors.clear();
       for (size_t i = 0; i < levels_.size(); ++i) {
         visit(levels_[i].before, 0);
@@ -132,6 +134,8 @@ class StoreChecker {
 
 }  // namespace
 
-std::vector<Error> find_bad_stores(const Parallel& parallel) { return StoreChecker(parallel).errors; }
+std::vector<Error> find_bad_stores(const Parallel& parallel, const std::function<void(const Span&)>& step) {
+  return StoreChecker(parallel, step).errors;
+}
 
 }  // namespace tilec::front

@@ -6,6 +6,7 @@
 
 namespace tilec::front {
 
-std::vector<Error> find_bad_stores(const Parallel& parallel);
+/// `step` is called for each statement that has to be looked at more often than usual.
+std::vector<Error> find_bad_stores(const Parallel& parallel, const std::function<void(const Span&)>& step);
 
 }  // namespace tilec::front

@@ -14,6 +14,9 @@ constexpr std::string_view kLibrary =
 #include "front/std.tile.inc"
     ;
 
+Name name_in(const Name& name) { return name; }
+Name name_in(const auto& declaration) { return declaration.name; }
+
 class Builder {
  public:
   /// With a `position`, everything that is built lies there.
@@ -41,8 +44,10 @@ class Builder {
       if (auto* it = item->encoding()) {
         file.encodings.push_back({name(it->name()), parameters(it->parameters()), names(it->names()),
                                   expressions(it->list()->expressions())});
+        refuse_duplicates(file.encodings.back().parameters, file.encodings.back().indices);
       }
     }
+    refuse_duplicates(file.kernels);
     return file;
   }
 
@@ -59,6 +64,7 @@ class Builder {
       }
       (target.text == "cuda" ? function.cuda : function.hip) = string(annotation->STRING()->getSymbol());
     }
+    refuse_duplicates(function.axes, function.parameters);
     function.body = block(context->block());
     return std::make_shared<const Function>(std::move(function));
   }
@@ -94,6 +100,19 @@ class Builder {
     if (context == nullptr) return all;
     for (auto* one : context->name()) all.push_back(name(one));
     return all;
+  }
+
+  /// Reports each name that two members of the lists have.
+  template <class... Lists>
+  void refuse_duplicates(const Lists&... lists) {
+    std::map<std::string, Span> seen;
+    const auto add = [&](const auto& list) {
+      for (const auto& member : list) {
+        const auto [first, is_new] = seen.emplace(name_in(member).text, name_in(member).where);
+        if (!is_new) reader_.report(defined_twice(name_in(member), first->second));
+      }
+    };
+    (add(lists), ...);
   }
 
   std::string string(const Token* token) {
@@ -214,8 +233,7 @@ class Builder {
   // ---- Statements
 
   TypeSyntax type(Parser::TypeContext* context) {
-    const Name element = name(context->name());
-    TypeSyntax type{node(Kind::name, element.text, element.where)};
+    TypeSyntax type{name(context->name())};
     if (context->list() != nullptr) type.shape = expressions(context->list()->expressions());
     return type;
   }
@@ -328,6 +346,7 @@ class Builder {
         kernel.slots.push_back(std::move(slot));
       }
     }
+    refuse_duplicates(kernel.parameters, kernel.slots);
     blocks_ = 0;
     kernel.body = block(context->block());
     kernel.blocks = blocks_;
@@ -363,6 +382,10 @@ const std::map<std::string, std::string_view>& library_texts() {
 }
 
 }  // namespace
+
+Error defined_twice(const Name& name, const Span& first) {
+  return Error(name.where, "'{}' is defined twice", name.text).note(first, "it is also defined here");
+}
 
 FileSyntax parse_file(const std::shared_ptr<const SourceFile>& file) {
   Builder builder(file);

@@ -42,7 +42,7 @@ struct Expression {
 
 /// `f32`, `T[M, N]` or `f32[m, n]`.
 struct TypeSyntax {
-  Expression element;
+  Name element;
   std::optional<std::vector<Expression>> shape;
 };
 
@@ -147,6 +147,8 @@ struct FileSyntax {
   std::vector<KernelSyntax> kernels;
   std::vector<ScheduleSyntax> schedules;
 };
+
+Error defined_twice(const Name& name, const Span& first);
 
 /// Refuses what is not UTF-8 text, drops a byte-order mark and makes every line end in a plain newline.
 std::shared_ptr<const SourceFile> clean_source(SourceFile file);

@@ -58,8 +58,8 @@ bool same_value(const Value& a, const Value& b) {
   const auto* left = a.as<EncodingValue>();
   const auto* right = b.as<EncodingValue>();
   return left != nullptr && left->syntax == right->syntax &&
-         std::equal(left->arguments.begin(), left->arguments.end(), right->arguments.begin(), right->arguments.end(),
-                    same_value);
+         std::equal(left->arguments->begin(), left->arguments->end(), right->arguments->begin(),
+                    right->arguments->end(), same_value);
 }
 
 Numeric number_of(const Value& value) {
@@ -138,16 +138,14 @@ Error wrong_kind(const Value& value, const std::string& wanted) {
   return {value.where, "expected {}, but this is {}", wanted, describe(value)};
 }
 
-Error defined_twice(const Name& name, const Span& first) {
-  return Error(name.where, "'{}' is defined twice", name.text).note(first, "it is also defined here");
-}
-
 Error suggesting(const Error& error, const std::string& name, const std::vector<std::string>& known) {
   constexpr size_t kLongestName = 64;
   if (name.size() > kLongestName) return error;
   std::pair<size_t, std::string> best{(name.size() + 1) / 3 + 1, ""};
   for (const std::string& candidate : known) {
-    if (candidate != name) best = std::min(best, {edit_distance(name, candidate), candidate});
+    if (candidate == name) continue;
+    const bool is_shuffled = std::is_permutation(name.begin(), name.end(), candidate.begin(), candidate.end());
+    best = std::min(best, {is_shuffled ? 1 : edit_distance(name, candidate), candidate});
   }
   return best.second.empty() ? error : error.help("did you mean '{}'?", best.second);
 }

@@ -49,7 +49,7 @@ struct Sequence {
 struct EncodingValue {
   const EncodingSyntax* syntax;
   const Scope* scope;
-  std::vector<Value> arguments = {};
+  std::shared_ptr<const std::vector<Value>> arguments;
 };
 
 struct Value {
@@ -109,7 +109,6 @@ std::string describe(const Axes& axes);
 std::string counted(size_t count, const std::string& one, const std::string& several = {});
 
 Error wrong_kind(const Value& value, const std::string& wanted);
-Error defined_twice(const Name& name, const Span& first);
 
 /// Adds "did you mean", if one of the known names is close.
 Error suggesting(const Error& error, const std::string& name, const std::vector<std::string>& known);
