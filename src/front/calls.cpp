@@ -203,13 +203,21 @@ Value Checker::native_call(const Function& function, const Call& call) {
                 "a function with @cuda or @hip needs an element type on each parameter and on its result")
         .help("as in 'fn {}(x: f32) -> f32'", function.name.text);
   }
+  // The body sees one element, as the target's text does.
+  Substitution elements;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i]->axes.empty()) continue;
+    const Symbol element = make_symbol(text.parameters[i], arguments[i]->type);
+    elements[element] = arguments[i];
+    define(element->name, {Numeric{ref(element)}});
+  }
   Block checks;
-  const Expr portable = number_of(pure("a function with @cuda or @hip", false, checks, [&] {
-                          return run_function(function, call);
-                        })).expr;
+  const Value result =
+      pure("a function with @cuda or @hip", false, checks, [&] { return run_function(function, call); });
+  const Expr portable = substitute(number_of(result).expr, elements);
   for (const Stmt& stmt : checks) {
-    const Check& check = *stmt.as<Check>();
-    append_checks(*place_.block, all_of(place_.conditions), {check.axes, {{check.condition, check.message}}},
+    const Expr holds = substitute(stmt.as<Check>()->condition, elements);
+    append_checks(*place_.block, all_of(place_.conditions), {holds->axes, {{holds, stmt.as<Check>()->message}}},
                   stmt.where);
   }
   // On constants it is a constant, as any function is.

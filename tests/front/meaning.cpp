@@ -87,6 +87,12 @@ TEST_CASE("combiners become selections") {
   CHECK(run("y[n] = reduce[n](max, x[n], lowest(i32));") == Numbers{4, 4, 4, 4});
 }
 
+TEST_CASE("the body of a native function works on one element") {
+  const std::string ones = R"tile(@cuda("__popc(v)")
+    fn ones(v: i32) -> i32 { var count = 0; for i in 32 { count += v >> i & 1; } return count; })tile";
+  CHECK(run("y[n] = ones(x[n]);", ones) == Numbers{2, 1, 1, 1});
+}
+
 TEST_CASE("the standard library") {
   const auto scalar = [](const std::string& expression) { return run("y[n] = i32(" + expression + ");")[0]; };
   CHECK(run("y[n] = sort[n](x[n]);") == Numbers{1, 2, 3, 4});
