@@ -56,6 +56,17 @@ struct Specialization {
   std::mutex compiling;
 };
 
+/// Those of the first schedule that names no target and whose condition holds.
+std::vector<Knob> written_knobs(const Kernel& kernel, Values values) {
+  for (const Stmt& stmt : kernel.signature) {
+    if (const auto* let = stmt.as<Let>()) values[let->symbol] = evaluate(let->value, values);
+  }
+  for (const WrittenSchedule& schedule : kernel.schedules) {
+    if (schedule.target.empty() && evaluate(schedule.when, values).i != 0) return schedule.knobs;
+  }
+  return {};
+}
+
 Importer importer_for(const std::vector<std::string>& include_directories) {
   return [include_directories](const std::string& name, const std::string& from) -> std::optional<SourceFile> {
     std::vector<std::filesystem::path> folders{std::filesystem::path(from).parent_path()};
@@ -181,8 +192,11 @@ void Function::launch(Device& device, std::span<const Value> arguments, Stream s
   const Inputs inputs = specialization.signature.bind(device, arguments, regions);
   if (device.target() == nullptr) {
     const Kernel& kernel = specialization.signature.kernel();
-    interpret(kernel, values_of(kernel, inputs),
-              {.cores = device.cores(), .knobs = state_->knobs, .print = state_->options.interpreter_print});
+    const Values values = values_of(kernel, inputs);
+    InterpretOptions options{
+        .cores = device.cores(), .knobs = written_knobs(kernel, values), .print = state_->options.interpreter_print};
+    options.knobs.insert(options.knobs.end(), state_->knobs.begin(), state_->knobs.end());  // the later ones win
+    interpret(kernel, values, options);
     return;
   }
   Plan::Frame frame;
