@@ -1,6 +1,56 @@
+// The algebra of layouts. It knows nothing of statements or vendors.
 #pragma once
-#include <string>
+
+#include "tree/placement.h"
+
 namespace tilec {
-class Layout { public: std::string to_string() const { return ""; } };
-struct Storage { int swizzle_bytes; };
-}
+
+/// The digits that step through `from..to` of an axis: twos first, then any odd factor.
+std::vector<Digit> digits_of(const Axis& axis, int from, int to);
+
+/// How many values some digits take.
+int count_of(const std::vector<Digit>& digits);
+
+/// Where the elements of a value with only these axes are, if it is to meet this layout without moving.
+Layout project(const Layout& layout, const Axes& axes);
+
+/// Whether each thread has the same elements in both, in whatever registers.
+bool same_threads(const Layout& a, const Layout& b);
+
+bool is_replicated(const Layout& layout);
+
+/// The axis that the lowest register digit, or else lane digit, steps along. Null for a scalar.
+Axis leading_axis(const Layout& layout);
+
+/// How many neighbours along an axis the lowest of some digits cover.
+int run_along(const std::vector<Digit>& digits, const Axis& axis);
+
+/// The same threads' elements, with as many neighbours along the axis as possible in the first registers.
+Layout led_by(Layout layout, const Axis& axis, int limit);
+
+/// Spreads a tile over threads with `vector` neighbours along the first axis in each, and further neighbours in the next
+/// lanes, then the next warps. Axes come fastest first.
+Layout coalesced(const Axes& order, int vector, int lanes, int warps);
+
+/// Like `coalesced`, but each thread, and each warp, holds one unbroken stretch of the axis.
+Layout stretched(const Axis& axis, const Axes& others, int lanes, int warps);
+
+/// The sum over some digits of `number` of each one's value times its weight.
+Expr weigh(const std::vector<Digit>& digits, const Expr& number, const std::function<int(const Digit&)>& weight);
+
+/// How far along an axis the digits of a number lead.
+Expr coordinate(const std::vector<Digit>& digits, const Expr& number, const Axis& axis);
+
+/// Which register of `held` has the element that register `number` of `walked` has.
+Expr register_of(const Layout& held, const Layout& walked, const Expr& number);
+
+/// One instruction that moves up to four 8 x 8 matrices of 16-bit elements between registers and rows of memory.
+struct MatrixMove {
+  Layout data;                   // with the instruction's registers first
+  std::vector<Digit> row_lanes;  // the row whose address each lane supplies
+  int matrices;
+  bool transposed;
+};
+std::optional<MatrixMove> matrix_move(const Layout& layout, const Axis& contiguous);
+
+}  // namespace tilec

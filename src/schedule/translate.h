@@ -1,6 +1,7 @@
 // From a checked kernel to its threads form: chooses a schedule and runs the passes. A pure function.
 #pragma once
 
+#include "analysis/facts.h"
 #include "target/target.h"
 #include "tree/stmt.h"
 
@@ -10,11 +11,8 @@ struct TranslateOptions {
   std::vector<Knob> knobs;  // from `--set`; they win over a written schedule's
   /// Arguments to specialise for: every extent, stride and address, every scalar, and `cores`.
   Values sample;
-  enum class Assume : uint8_t {
-    nothing,  // the sample only guides the schedule
-    layout,   // the sample's unit strides, alignment and 32-bit sizes may be relied on
-    sizes,    // and bounds on its sizes too, as at run time
-  } assume = Assume::sizes;
+  using Assume = tilec::Assume;
+  Assume assume = Assume::sizes;
   /// If set, is called after each pass of the schedule that wins.
   std::function<void(const std::string& pass, const Kernel& result, double seconds)> observe;
 };

@@ -116,7 +116,7 @@ Expr boolean(bool value) {
   return values[value ? 1 : 0];
 }
 Expr zero(Scalar type) { return constant(type, from_bits(type, 0)); }
-Expr ref(const Symbol& symbol) { return node(Op::ref, symbol->type, {}, symbol); }
+Expr Reference::operator()(const Symbol& symbol) const { return node(Op::ref, symbol->type, {}, symbol); }
 Expr axis_index(const Axis& axis) { return node(Op::axis_index, Scalar::index, {}, axis); }
 
 Expr make(Op op, std::vector<Expr> args, bool precise) {

@@ -143,7 +143,10 @@ Expr integer(int64_t value, Scalar type = Scalar::index);
 Expr real(double value, Scalar type = Scalar::f32);  // rounds to the type
 Expr boolean(bool value);
 Expr zero(Scalar type);  // all bits clear
-Expr ref(const Symbol& symbol);
+/// An object, so that lookup by argument never finds `std::ref`.
+inline constexpr struct Reference {
+  Expr operator()(const Symbol& symbol) const;
+} ref;
 Expr axis_index(const Axis& axis);
 
 /// Arithmetic. Constant operands fold, and so do identities that drop no axis (`x + 0`, `true && c`).

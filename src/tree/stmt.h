@@ -193,7 +193,9 @@ struct Launch {
   int shared_bytes = 0;
   std::vector<Parameter> parameters = {};
   std::vector<FailureSite> sites = {};
-  int number = 0;  // of the Parallel that it was
+  int number = 0;          // of the Parallel that it was
+  Symbol block = nullptr;  // the block's index
+  int registers = 0;       // an estimate of the most that a computing thread has live
 };
 
 // ---- The laid-out and asynchronous forms.
@@ -240,7 +242,8 @@ struct Roles {
 
 // ---- The threads form: scalar Let, Assign, If, While, Break and Loop, and these two.
 
-/// Declares `count` registers of the symbol's type, aligned for any vector access.
+/// Declares `count` registers of the symbol's type, aligned for any vector access. In the laid-out form, declares a
+/// Product's sum without giving it a value.
 struct Array {
   Symbol symbol;
   int count;

@@ -1,0 +1,159 @@
+#include "analysis/access.h"
+
+#include <algorithm>
+
+namespace tilec {
+namespace {
+
+constexpr int kVectorBytes = 16;
+
+/// Whether every row starts on a boundary of so many bytes.
+bool rows_are_aligned(const Tensor& tensor, size_t unit, int bytes, Facts& facts) {
+  Expr aligned = equals(ref(tensor->address) % bytes, integer(0));
+  for (size_t d = 0; d < tensor->strides.size(); ++d) {
+    if (d != unit) aligned = both(aligned, equals(ref(tensor->strides[d]) % (bytes / bytes_of(tensor->type)), integer(0)));
+  }
+  return facts.holds(aligned);
+}
+
+/// Writes the axis as `width * group + within` and looks at what depends on `within`.
+std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t unit, int width, Bounds& bounds) {
+  const Symbol group = make_symbol("group", Scalar::index);
+  const Symbol within = make_symbol("within", Scalar::index);
+  bounds.confine(ref(group), integer(0), integer(axis->size / width));
+  bounds.confine(ref(within), integer(0), integer(width));
+  const auto split = [&](const Expr& expr) {
+    if (!contains(expr->axes, axis)) return expr;
+    return bounds.simplified(rewrite(expr, [&](const Expr& part) {
+      return part->op == Op::axis_index && part->axis() == axis ? ref(group) * width + ref(within) : nullptr;
+    }));
+  };
+  const auto varies = [&](const Expr& expr) { return mentions(expr, within) || contains(expr->axes, axis); };
+
+  Linear start;
+  for (size_t d = 0; d < access.indices.size(); ++d) {
+    const Expr index = split(access.indices[d]);
+    const Linear sum(index);
+    if (d == unit) start = sum.without(ref(within));
+    if (d == unit ? sum.factor_of(ref(within)) != 1 || varies(start.expr()) : varies(index)) return std::nullopt;
+  }
+  if (!bounds.multiple_of(start, width)) return std::nullopt;
+  if (access.is_on_chip() ? *integer_value(access.tensor->shape.back()) % width != 0
+                          : !rows_are_aligned(access.tensor, unit, width * bytes_of(access.tensor->type), bounds.facts())) {
+    return std::nullopt;
+  }
+
+  Vector vector{width};
+  for (const Expr& part : conjuncts(split(access.mask))) {
+    if (!varies(part)) continue;
+    const std::optional<Linear> slack = slack_of(part);
+    if (!slack || bounds.may_wrap(part)) return std::nullopt;
+    const int64_t slope = slack->factor_of(ref(within));
+    const Linear rest = slack->without(ref(within));
+    if (varies(rest.expr())) return std::nullopt;
+    vector.has_uniform_mask &= std::abs(slope) == 1 && bounds.multiple_of(rest.plus(Linear(slope < 0 ? 1 : 0)), width);
+  }
+  return vector;
+}
+
+}  // namespace
+
+std::vector<Access> accesses_of(const Stmt& stmt) {
+  std::vector<Access> accesses;
+  for (const Expr& expr : exprs_of(stmt)) {
+    each_node(expr, [&](const Expr& part) {
+      if (part->op == Op::load) accesses.push_back(Access::of(part));
+    });
+  }
+  if (const auto* store = stmt.as<Store>()) accesses.push_back({store->tensor, store->indices, store->mask, true});
+  if (const auto* atomic = stmt.as<Atomic>()) accesses.push_back({atomic->tensor, atomic->indices, atomic->mask, true});
+  return accesses;
+}
+
+std::optional<size_t> unit_dimension(const Tensor& tensor, Facts& facts) {
+  if (tensor->role == Role::on_chip) return tensor->shape.empty() ? std::nullopt : std::optional(tensor->shape.size() - 1);
+  for (size_t d = tensor->strides.size(); d-- > 0;) {
+    if (facts.likely(equals(ref(tensor->strides[d]), integer(1)))) return d;
+  }
+  return std::nullopt;
+}
+
+Expr stride_of(const Tensor& tensor, size_t dimension, Facts& facts) {
+  const Expr stride = ref(tensor->strides[dimension]);
+  return unit_dimension(tensor, facts) == dimension && facts.holds(equals(stride, integer(1))) ? integer(1) : stride;
+}
+
+Axis contiguous_axis(const Access& access, Facts& facts) {
+  const std::optional<size_t> unit = unit_dimension(access.tensor, facts);
+  if (!unit) return nullptr;
+  const std::function<Axis(const Expr&)> fastest = [&](const Expr& index) -> Axis {
+    for (const Linear::Term& term : Linear(index).terms) {
+      if (term.factor != 1) continue;
+      if (term.atom->op == Op::axis_index) return term.atom->axis();
+      // An encoding's digit: neighbours are close, if not always side by side.
+      const bool is_digit = term.atom->op == Op::mod || term.atom->op == Op::div || term.atom->op == Op::bit_xor;
+      if (Axis axis = is_digit ? fastest(term.atom->args[0]) : nullptr) return axis;
+    }
+    return nullptr;
+  };
+  return fastest(access.indices[*unit]);
+}
+
+Vector widest_vector(const Access& access, const Axis& axis, int limit, Bounds& bounds) {
+  const Tensor& tensor = access.tensor;
+  const std::optional<size_t> unit = unit_dimension(tensor, bounds.facts());
+  if (!axis || !unit || !contains(access.indices[*unit]->axes, axis)) return {};
+  if (!access.is_on_chip() && (bits_of(tensor->type) == 4 || !integer_value(stride_of(tensor, *unit, bounds.facts())))) {
+    return {};
+  }
+  for (int width = std::min(limit, kVectorBytes / bytes_of(tensor->type)); width > 1; width /= 2) {
+    if (axis->size % width != 0) continue;
+    if (const std::optional<Vector> vector = vector_of(access, axis, *unit, width, bounds)) return *vector;
+  }
+  return {};
+}
+
+std::optional<Box> box_of(const Access& access, Bounds& bounds) {
+  constexpr size_t kMostDimensions = 5;
+  const Tensor& tensor = access.tensor;
+  Facts& facts = bounds.facts();
+  const std::optional<size_t> unit = unit_dimension(tensor, facts);
+  if (!unit || access.is_on_chip() || access.indices.size() > kMostDimensions || bits_of(tensor->type) == 4) return {};
+
+  Box box{{*unit}, {}, {}, boolean(true)};
+  for (size_t d = access.indices.size(); d-- > 0;) {
+    if (d != *unit) box.dimensions.push_back(d);
+  }
+  const std::vector<Expr> shape = stored_shape(*tensor);
+  Expr inside = boolean(true);
+  Expr mappable = boolean(true);
+  for (const size_t d : box.dimensions) {
+    const Expr& index = access.indices[d];
+    const Axis axis = index->axes.empty() ? nullptr : index->axes[0];
+    Linear corner(index);
+    if (axis) {
+      if (corner.factor_of(axis_index(axis)) != 1 || contains(box.along, axis)) return {};
+      corner = corner.without(axis_index(axis));
+    }
+    box.corner.push_back(corner.expr());
+    box.along.push_back(axis);
+    if (!box.corner.back()->axes.empty()) return {};
+    inside = both(inside, both(at_most(integer(0), index), less(index, shape[d])));
+    const auto is_small = [](const Expr& x) { return both(less(integer(0), x), at_most(x, integer(Facts::kSmall))); };
+    mappable = both(mappable, is_small(ref(tensor->extents[d])));
+    const Expr stride = ref(tensor->strides[d]);
+    mappable = both(mappable, d == *unit ? equals(stride, integer(1))
+                                         : both(less(integer(0), stride), less(stride, integer(int64_t{1} << 36))));
+  }
+  const int per_vector = kVectorBytes / bytes_of(tensor->type);
+  if (!box.along[0] || !bounds.multiple_of(Linear(box.corner[0]), per_vector)) return {};
+  if (!facts.holds(mappable) || !rows_are_aligned(tensor, *unit, kVectorBytes, facts)) return {};
+  // A store clips its rows only to whole vectors.
+  if (access.writes && !facts.holds(equals(ref(tensor->extents[*unit]) % per_vector, integer(0)))) return {};
+  for (const Expr& part : conjuncts(access.mask)) {
+    if (!bounds.proves(part, inside)) box.residue = both(box.residue, part);
+  }
+  return box;
+}
+
+}  // namespace tilec

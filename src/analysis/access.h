@@ -1,0 +1,49 @@
+// How a load or a store walks through memory.
+#pragma once
+
+#include "analysis/bounds.h"
+
+namespace tilec {
+
+/// A load, store or atomic, with stored indices.
+struct Access {
+  Tensor tensor;
+  std::vector<Expr> indices;
+  Expr mask;
+  bool writes = false;
+
+  static Access of(const Expr& load) { return {load->tensor(), load->indices(), load->mask()}; }
+  bool is_on_chip() const { return tensor->role == Role::on_chip; }
+};
+
+/// A statement's own accesses: its loads, then its store.
+std::vector<Access> accesses_of(const Stmt& stmt);
+
+/// A stored dimension's stride, which is a constant where the facts allow.
+Expr stride_of(const Tensor& tensor, size_t dimension, Facts& facts);
+
+/// The stored dimension that most likely has unit stride.
+std::optional<size_t> unit_dimension(const Tensor& tensor, Facts& facts);
+
+/// The axis along which neighbours most likely lie side by side, or null.
+Axis contiguous_axis(const Access& access, Facts& facts);
+
+struct Vector {
+  int width = 1;
+  /// If not, a vector lies wholly within the mask when its two ends do.
+  bool has_uniform_mask = true;
+};
+
+/// The most elements along a sized axis, up to `limit` and 16 bytes, that one aligned access can move.
+Vector widest_vector(const Access& access, const Axis& axis, int limit, Bounds& bounds);
+
+/// An access that TMA can make: one dimension runs along each axis, and the first axis is contiguous.
+struct Box {
+  std::vector<size_t> dimensions;  // innermost first
+  std::vector<Expr> corner;        // for each of them, where the tile starts
+  Axes along;                      // and its axis, or null
+  Expr residue;                    // the part of the mask that clipping to the tensor does not give
+};
+std::optional<Box> box_of(const Access& access, Bounds& bounds);
+
+}  // namespace tilec

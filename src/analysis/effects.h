@@ -1,0 +1,57 @@
+// What a statement reads, writes and defines.
+#pragma once
+
+#include <unordered_set>
+
+#include "tree/stmt.h"
+
+namespace tilec {
+
+using Symbols = std::unordered_set<Symbol>;
+using Tensors = std::unordered_set<Tensor>;
+
+/// The symbols that a statement itself binds.
+std::vector<Symbol> symbols_bound(const Stmt& stmt);
+
+/// The axes that a statement works over: it acts once for each of their elements.
+Axes domain_of(const Stmt& stmt);
+
+/// Calls the action for each reference in a statement's own expressions.
+void each_symbol_read(const Stmt& stmt, const std::function<void(const Symbol&)>& action);
+
+/// Of statements with all that is inside them. Never iterate over these sets where the order could show.
+struct Effects {
+  Symbols read, assigned, bound;
+  Tensors loaded, stored;
+  bool breaks = false;  // may leave a loop that lies outside
+
+  Effects() = default;
+  explicit Effects(const Stmt& stmt) { add(stmt); }
+  explicit Effects(const Block& block);
+  void add(const Stmt& stmt);
+
+  /// Whether running these statements could change the value of an expression.
+  bool changes(const Expr& expr) const;
+};
+
+template <class Set>
+bool intersects(const Set& a, const Set& b) {
+  if (a.size() > b.size()) return intersects(b, a);
+  for (const auto& member : a) {
+    if (b.contains(member)) return true;
+  }
+  return false;
+}
+
+/// How many times each symbol is read.
+std::unordered_map<Symbol, int> count_uses(const Block& block);
+
+/// Applies an edit to every block, inner ones first.
+void each_block(Block& block, const std::function<void(Block&)>& edit);
+
+/// Applies an edit to every expression of a statement and of all that is inside it.
+void edit_exprs(Stmt& stmt, const std::function<Expr(const Expr&)>& edit);
+
+void append(Block& to, Block from);
+
+}  // namespace tilec

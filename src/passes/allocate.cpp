@@ -1,0 +1,135 @@
+// Places on-chip tensors in shared memory, reusing the room of those that are done with, and estimates the registers that
+// a thread has live. The scheduler reads both off the Launch.
+#include <algorithm>
+#include <map>
+
+#include "layout/banks.h"
+#include "passes/moves.h"
+#include "passes/passes.h"
+#include "target/matrix.h"
+
+namespace tilec {
+namespace {
+
+class Allocator {
+ public:
+  explicit Allocator(const Block& body) {
+    each_stmt(body, [&](const Stmt& stmt) {
+      if (const auto* store = stmt.as<Store>(); store != nullptr && store->staging) lasting_.insert(store->staging);
+    });
+  }
+
+  int64_t shared_bytes = 0;
+  int registers = 0;
+
+  void allocate(Block& block, int live) {
+    std::unordered_map<const void*, size_t> last_use;
+    for (size_t i = 0; i < block.size(); ++i) {
+      const Effects effects(block[i]);
+      for (const Symbols* symbols : {&effects.read, &effects.assigned, &effects.bound}) {
+        for (const Symbol& symbol : *symbols) last_use[symbol.get()] = i;
+      }
+      for (const Tensors* tensors : {&effects.loaded, &effects.stored}) {
+        for (const Tensor& tensor : *tensors) last_use[tensor.get()] = i;
+      }
+    }
+    std::vector<int> words_freed(block.size());
+    std::vector<std::vector<int64_t>> offsets_freed(block.size());
+    for (size_t i = 0; i < block.size(); ++i) {
+      Stmt& stmt = block[i];
+      if (auto* temp = stmt.as<Temp>()) {
+        temp->offset = take(bytes_on_chip(*temp->tensor));
+        size_t end = std::max(i, last_use[temp->tensor.get()]);
+        // A product may still be reading until the next wait.
+        while (end + 1 < block.size() && is_in_flight_after(block[end])) ++end;
+        if (!lasting_.contains(temp->tensor)) offsets_freed[end].push_back(temp->offset);
+      }
+      if (auto* ring = stmt.as<Ring>()) rings_.push_back(ring);
+      const int dying = words_freed[i];
+      for (const Symbol& symbol : stmt.layout ? symbols_bound(stmt) : std::vector<Symbol>()) {
+        const Layout layout = stmt.as<Fold>() ? result_layout(*stmt.as<Fold>(), *stmt.layout) : *stmt.layout;
+        const int words = words_of(layout, symbol->type);
+        live += words;
+        words_freed[last_use[symbol.get()]] += words;
+      }
+      // An elementwise result takes the place of the operands that end with it.
+      registers = std::max({registers, live - dying + working_words(stmt), stmt.layout ? count_of(stmt.layout->registers) / 4 : 0});
+      for (Block* inner : blocks_of(stmt)) allocate(*inner, live);
+      live -= words_freed[i];
+      for (const int64_t offset : offsets_freed[i]) taken_.erase(offset);
+    }
+  }
+
+  /// Barriers go last, where they cost no padding.
+  void place_barriers() {
+    for (Ring* ring : rings_) {
+      ring->offset = clamped(shared_bytes);
+      shared_bytes += int64_t{16} * ring->depth;
+    }
+  }
+
+  static int clamped(int64_t bytes) { return static_cast<int>(std::min<int64_t>(bytes, 1 << 30)); }
+
+ private:
+  static bool is_in_flight_after(const Stmt& stmt) {
+    return stmt.as<Product>() || stmt.as<Array>() || (stmt.as<Sync>() && stmt.as<Sync>()->kind == Sync::Kind::acquire);
+  }
+
+  static int words_of(const Layout& layout, Scalar type) {
+    return (count_of(layout.registers) * std::max(bytes_of(type), 2) + 3) / 4;
+  }
+
+  /// The fragments that a product loads for one step, and for the next meanwhile.
+  static int working_words(const Stmt& stmt) {
+    const auto* product = stmt.as<Product>();
+    if (product == nullptr || product->instruction->is_asynchronous()) return 0;
+    const auto step_words = [&](Side side, const Expr& operand) {
+      const int registers = by_depth_steps(operand_layout(*product, side, *stmt.layout), *product).second;
+      return operand->op == Op::ref ? 0 : registers * bytes_of(operand->type) / 4;
+    };
+    return 3 * (step_words(Side::row, product->a) + step_words(Side::column, product->b)) / 2;
+  }
+
+  /// A swizzle repeats every 1024 bytes, and a smaller tensor's as often as its own size allows.
+  int take(int64_t bytes) {
+    const int64_t alignment = bytes >= 1024 ? 1024 : bytes >= 256 ? 512 : 16;
+    bytes = (std::max<int64_t>(bytes, 1) + 15) / 16 * 16;
+    int64_t offset = 0;
+    for (const auto& [start, end] : taken_) {
+      if (offset + bytes <= start) break;
+      offset = (end + alignment - 1) / alignment * alignment;
+    }
+    taken_[offset] = offset + bytes;
+    shared_bytes = std::max(shared_bytes, offset + bytes);
+    return clamped(offset);
+  }
+
+  Tensors lasting_;                   // that TMA may read at any time
+  std::map<int64_t, int64_t> taken_;  // from start to end
+  std::vector<Ring*> rings_;
+};
+
+}  // namespace
+
+void allocate_storage(Kernel& kernel, const Context& context) {
+  each_launch(kernel, [&](Launch& launch) {
+    Allocator allocator(launch.body);
+    allocator.allocate(launch.body, 0);
+    allocator.place_barriers();
+    launch.shared_bytes = Allocator::clamped(allocator.shared_bytes);
+    launch.registers = allocator.registers;
+    // Registers change hands only between whole groups of four warps, and only many consumers need more.
+    const bool has_roles = !launch.body.empty() && launch.body.back().as<Roles>();
+    launch.threads = (launch.warps + (!has_roles ? 0 : launch.warps > 4 ? 4 : 1)) * context.target.lanes;
+  });
+}
+
+int register_budget(const Launch& launch, const Target& target) {
+  const int computing = launch.warps * target.lanes;
+  const int at_entry = target.registers_per_core / launch.threads / 8 * 8;
+  const int producers = launch.threads - computing;
+  const int share = producers > target.lanes ? (at_entry * launch.threads - producers * kProducerRegisters) / computing / 8 * 8 : at_entry;
+  return std::min(share, target.registers_per_thread);
+}
+
+}  // namespace tilec

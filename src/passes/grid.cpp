@@ -1,0 +1,215 @@
+// The runs are numbered, and a block takes one number, or every so-manyth if it is persistent.
+//
+// Where a range's length depends on earlier variables, every block walks those in order, and takes its share of the runs
+// that each of their values brings:
+//
+//     var next = block;
+//     for e in E { count = ...; for work in next..count step blocks { ... }  next = what is left over past count; }
+#include "passes/grid.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "passes/stage.h"
+
+namespace tilec {
+
+Expr HostValues::named(const std::string& name, const Expr& value, const Span& where) {
+  if (value->args.empty() || !bounds_.facts().knows(value)) return value;
+  Expr& symbol = named_[value];
+  if (!symbol) {
+    symbol = let_of(name, value, where, host_);
+    bounds_.facts().learn(host_.back());
+    bounds_.learn(host_.back());
+  }
+  return symbol;
+}
+
+int64_t run_length(const Range& range, const BlockSchedule& schedule) { return range.axis ? schedule.axes.at(range.axis).tile : 1; }
+
+namespace {
+
+/// Blocks that are not specialised are small enough to share a core.
+constexpr int kPersistentBlocksPerCore = 4;
+
+// Wherever a run exists, its number is not negative and every count is positive.
+Expr over(const Expr& number, const Expr& count) { return make(Op::div, {number, count}, true); }
+Expr within(const Expr& number, const Expr& count) { return make(Op::mod, {number, count}, true); }
+
+class GridBuilder {
+ public:
+  GridBuilder(const Parallel& parallel, const Span& where, const Context& context, Bounds& bounds, HostValues& host, const GridClient& client)
+      : parallel_(parallel), where_(where), context_(context), schedule_(context.schedule.at(parallel.number)), bounds_(bounds), host_(host), client_(client) {}
+
+  Launch build(const Symbol& cores) {
+    Launch launch{.warps = schedule_.warps, .number = parallel_.number, .block = make_symbol("block", Scalar::index)};
+    const bool walks = count_runs();
+    const Expr resident = ref(cores) * (schedule_.specialize ? 1 : kPersistentBlocksPerCore);
+    if (walks) {
+      blocks_ = launch.blocks = host_.named("blocks", resident, where_);
+      const Symbol next = make_symbol("next", Scalar::index, {}, true);
+      launch.body.emplace_back(Let{next, ref(launch.block)}, where_);
+      walk(0, next, launch.body);
+      return launch;
+    }
+    const Expr count = host_.named("runs", product(0, runs_.size()), where_);
+    const Expr most = integer(std::min<int64_t>(context_.target.max_blocks, Facts::kSmall));
+    if (!schedule_.persistent && context_.facts.holds(at_most(count, most))) {
+      launch.blocks = count;
+      run(ref(launch.block), launch.body);
+      return launch;
+    }
+    blocks_ = launch.blocks = host_.named("blocks", minimum(count, schedule_.persistent ? resident : most), where_);
+    if (std::none_of(parallel_.levels.begin(), parallel_.levels.end(), [&](const auto& l) { return sets_trip_counts(l.range); })) {
+      launch.body.push_back(deal(ref(launch.block), count));
+      return launch;
+    }
+    // Runs differ in length, so odd rounds are dealt backwards.
+    Loop rounds{make_symbol("dealt", Scalar::index), integer(0), count, blocks_, {}, 1, 0, true};
+    const Expr is_even = equals(over(ref(rounds.index), blocks_) % 2, integer(0));
+    const Expr seat = select(is_even, ref(launch.block), maximum(blocks_ - 1 - ref(launch.block), integer(0)));
+    const Expr work = let_of("work", ref(rounds.index) + seat, where_, rounds.body);
+    If inside{less(work, count), {}, {}};
+    run(work, inside.then);
+    rounds.body.emplace_back(std::move(inside), where_);
+    launch.body.emplace_back(std::move(rounds), where_);
+    return launch;
+  }
+
+ private:
+  Expr runs_of(const Range& range, const Expr& lo, const Expr& hi) {
+    return bounds_.simplified(cdiv(maximum(hi - lo, integer(0)), integer(run_length(range, schedule_))));
+  }
+
+  /// Counts the runs that the host can count. Returns whether some are left, which makes earlier variables walked.
+  bool count_runs() {
+    Substitution values;
+    bool walks = false;
+    for (const Parallel::Level& level : parallel_.levels) {
+      for (const Stmt& stmt : level.before) {
+        const auto* let = stmt.as<Let>();
+        if (let != nullptr && is_stable(let->value) && let->value->size < 64) values[let->symbol] = substitute(let->value, values);
+      }
+      const Expr runs = runs_of(level.range, substitute(level.range.lo, values), substitute(level.range.hi, values));
+      if (!context_.facts.knows(runs)) walks = true, first_dealt_ = runs_.size();
+      runs_.push_back(host_.named(level.range.name() + "_runs", runs, where_));
+    }
+    has_entered_first_ = walks;
+    return walks;
+  }
+
+  Expr product(size_t from, size_t to) const {
+    Expr count = integer(1);
+    for (size_t i = from; i < to; ++i) count = count * runs_[i];
+    return count;
+  }
+
+  bool sets_trip_counts(const Range& range) const {
+    bool found = false;
+    each_stmt(parallel_.body, [&](const Stmt& stmt) {
+      const auto* loop = stmt.as<For>();
+      if (loop == nullptr || !range.axis) return;
+      const Linear length(loop->range.hi - loop->range.lo);
+      found |= length.factor_of(ref(range.axis->start)) + length.factor_of(ref(range.axis->stop)) > 0;
+    });
+    return found;
+  }
+
+  void walk(size_t depth, const Symbol& next, Block& out) {
+    const Parallel::Level& level = parallel_.levels[depth];
+    client_.convert_block(level.before, out);
+    const Expr runs = runs_of(level.range, client_.convert(level.range.lo), client_.convert(level.range.hi));
+    runs_[depth] = let_of(level.range.name() + "_runs", runs, where_, out);
+    bounds_.learn(out.back());
+    if (depth < first_dealt_) {
+      Loop loop{make_symbol(level.range.name() + "_run", Scalar::index), integer(0), runs_[depth], integer(1), {}, 1, 0, true};
+      bounds_.learn(Stmt(loop));
+      client_.enter(level.range, ref(loop.index), loop.body);
+      walk(depth + 1, next, loop.body);
+      out.emplace_back(std::move(loop), where_);
+      return;
+    }
+    const Expr count = let_of("runs", product(depth, runs_.size()), where_, out);
+    const Expr first = let_of("first", maximum(ref(next), integer(0)), where_, out);
+    out.push_back(deal(first, count));
+    out.emplace_back(Assign{next, (first - count) % blocks_}, where_);
+  }
+
+  Stmt deal(const Expr& first, const Expr& count) {
+    Loop loop{make_symbol("work", Scalar::index), first, count, blocks_, {}, 1, 0, true};
+    run(ref(loop.index), loop.body);
+    return {std::move(loop), where_};
+  }
+
+  /// The dealt variables, slowest first.
+  std::vector<size_t> walking_order() const {
+    std::vector<size_t> order(runs_.size() - first_dealt_);
+    std::iota(order.begin(), order.end(), first_dealt_);
+    const auto rank = [&](size_t level) {
+      const auto found = std::find(schedule_.order.begin(), schedule_.order.end(), parallel_.levels[level].range.name());
+      return found == schedule_.order.end() ? -1 : found - schedule_.order.begin();
+    };
+    std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return rank(a) < rank(b); });
+    return order;
+  }
+
+  /// Splits a run's number into one for each variable. Remainders that change nothing show each one's range.
+  std::vector<Expr> decode(Expr work, Block& out) {
+    std::vector<size_t> order = walking_order();
+    std::vector<Expr> numbers(runs_.size());
+    if (order.size() == 1) numbers[order[0]] = work;
+    if (order.size() <= 1) return numbers;
+    if (schedule_.group > 1) {
+      // Down a band of `group` rows before stepping sideways, so that what runs share is still in the cache.
+      const size_t row = order[order.size() - 2];
+      const size_t column = order.back();
+      order.resize(order.size() - 2);
+      const Expr plane = host_.named("plane", runs_[row] * runs_[column], where_);
+      const Expr band = host_.named("band", runs_[column] * schedule_.group, where_);
+      const Expr place = order.empty() ? work : let_of("place", within(work, plane), where_, out);
+      const Expr top = let_of("band_top", within(over(place, band), runs_[row]) * schedule_.group, where_, out);
+      const Expr height = let_of("band_height", maximum(minimum(runs_[row] - top, integer(schedule_.group)), integer(1)), where_, out);
+      numbers[row] = within(top + within(within(place, band), height), runs_[row]);
+      numbers[column] = within(over(within(place, band), height), runs_[column]);
+      work = over(work, plane);
+    }
+    for (auto level = order.rbegin(); level != order.rend(); ++level) {
+      numbers[*level] = within(work, runs_[*level]);
+      work = over(work, runs_[*level]);
+    }
+    return numbers;
+  }
+
+  void run(const Expr& work, Block& out) {
+    const std::vector<Expr> numbers = decode(work, out);
+    for (size_t i = first_dealt_; i < runs_.size(); ++i) {
+      const Parallel::Level& level = parallel_.levels[i];
+      if (i != first_dealt_ || !has_entered_first_) client_.convert_block(level.before, out);
+      // The longest runs go first, so that the last to finish are short.
+      const Expr number = sets_trip_counts(level.range) ? maximum(runs_[i] - 1 - numbers[i], integer(0)) : numbers[i];
+      client_.enter(level.range, number, out);
+    }
+    client_.convert_block(parallel_.body, out);
+  }
+
+  const Parallel& parallel_;
+  const Span& where_;
+  const Context& context_;
+  const BlockSchedule& schedule_;
+  Bounds& bounds_;
+  HostValues& host_;
+  const GridClient& client_;
+  std::vector<Expr> runs_;  // of each variable
+  size_t first_dealt_ = 0;
+  bool has_entered_first_ = false;
+  Expr blocks_;
+};
+
+}  // namespace
+
+Launch build_grid(const Parallel& parallel, const Span& where, const Symbol& cores, const Context& context, Bounds& bounds,
+                  HostValues& host, const GridClient& client) {
+  return GridBuilder(parallel, where, context, bounds, host, client).build(cores);
+}
+
+}  // namespace tilec

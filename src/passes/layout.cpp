@@ -1,0 +1,348 @@
+// Decides which thread works on which element, and moves values between layouts where two of them meet.
+//
+// Statements and values that meet with the same axes form a class, which has one layout. Products and scans anchor theirs.
+// A class with fewer axes than one that it meets takes that one's projection, and any other is laid out for coalesced
+// access. Threads of a warp combine their parts of a reduction themselves; warps meet through shared memory.
+#include "layout/layout.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/access.h"
+#include "passes/moves.h"
+#include "passes/passes.h"
+#include "passes/stage.h"
+#include "passes/sweep.h"
+#include "target/matrix.h"
+
+namespace tilec {
+namespace {
+
+class Solver {
+ public:
+  Solver(Launch& launch, const Target& target, Bounds& bounds) : lanes_(target.lanes), warps_(launch.warps), bounds_(bounds) {
+    collect(launch.body);
+    anchor();
+    std::vector<size_t> order(classes_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return classes_[a].axes.size() > classes_[b].axes.size(); });
+    for (const auto& [stmt, node] : items_) class_of(node).members.push_back(stmt);
+    for (const auto& [smaller, larger] : projections_) class_of(smaller).larger.push_back(root(larger));
+    for (const size_t node : order) {
+      if (root(node) == node && !classes_[node].layout) derive(classes_[node]);
+    }
+    for (const auto& [stmt, node] : items_) stmt->layout = layout_for(*stmt, class_of(node));
+  }
+
+ private:
+  struct Class {
+    size_t parent;
+    Axes axes;
+    std::shared_ptr<const Layout> layout;
+    bool is_anchored = false;
+    std::vector<const Stmt*> members;
+    std::vector<size_t> larger;
+  };
+
+  size_t add_node(const Axes& axes) {
+    classes_.push_back({classes_.size(), axes});
+    return classes_.size() - 1;
+  }
+
+  size_t node_of(const Symbol& symbol) {
+    const auto found = nodes_.find(symbol);
+    return found != nodes_.end() ? found->second : nodes_[symbol] = add_node(symbol->axes);
+  }
+
+  size_t root(size_t node) {
+    while (classes_[node].parent != node) node = classes_[node].parent = classes_[classes_[node].parent].parent;
+    return node;
+  }
+
+  Class& class_of(size_t node) { return classes_[root(node)]; }
+
+  void collect(Block& block) {
+    for (Stmt& stmt : block) {
+      for (Block* inner : blocks_of(stmt)) collect(*inner);
+      if (!blocks_of(stmt).empty() || stmt.as<Temp>() || stmt.as<Sync>() || stmt.as<Break>()) continue;
+      const Axes domain = stmt.as<Array>() ? stmt.as<Array>()->symbol->axes : domain_of(stmt);
+      if (domain.empty() && !stmt.as<Store>() && !stmt.as<Atomic>() && !stmt.as<Print>()) continue;
+      const size_t node = add_node(domain);
+      items_.emplace_back(&stmt, node);
+      const auto meet = [&](const Symbol& symbol) {
+        if (symbol->axes.empty()) return;
+        const size_t other = root(node_of(symbol));
+        if (symbol->axes == domain) {
+          classes_[std::max(other, root(node))].parent = std::min(other, root(node));
+        } else if (!stmt.as<Product>()) {
+          projections_.emplace_back(other, node);
+        }
+      };
+      each_symbol_read(stmt, meet);
+      for (const Symbol& symbol : stmt.as<Assign>() ? std::vector{stmt.as<Assign>()->symbol} : symbols_bound(stmt)) meet(symbol);
+    }
+  }
+
+  void settle(Class& target, const Layout& layout) {
+    if (!target.layout) target.layout = std::make_shared<Layout>(layout), target.is_anchored = true;
+  }
+
+  Layout scan_layout(const Stmt& stmt) const {
+    const Axis& axis = stmt.as<Fold>()->axes[0];
+    return stretched(axis, without(domain_of(stmt), {axis}), lanes_, warps_);
+  }
+
+  void anchor() {
+    // An operand in registers needs whole rows in each warp.
+    for (const auto& [stmt, node] : items_) rows_first_ |= stmt->as<Product>() && stmt->as<Product>()->a->op == Op::ref;
+    for (const auto& [stmt, node] : items_) {
+      if (const auto* product = stmt->as<Product>()) settle(class_of(node), sum_layout(*product, warps_, rows_first_));
+    }
+    for (const auto& [stmt, node] : items_) {
+      if (const auto* product = stmt->as<Product>(); product != nullptr && product->a->op == Op::ref) {
+        settle(class_of(node_of(product->a->symbol())), operand_layout(*product, Side::row, sum_layout(*product, warps_, rows_first_)));
+      }
+      if (const auto* fold = stmt->as<Fold>(); fold != nullptr && fold->is_scan()) settle(class_of(node), scan_layout(*stmt));
+    }
+  }
+
+  void derive(Class& target) {
+    const Class* best = nullptr;
+    for (const size_t node : target.larger) {
+      const Class& candidate = classes_[node];
+      if (best == nullptr || (candidate.is_anchored && !best->is_anchored)) best = &candidate;
+    }
+    target.is_anchored = best != nullptr && best->is_anchored;
+    target.layout = std::make_shared<Layout>(best != nullptr ? project(*best->layout, target.axes) : for_accesses(target.members, target.axes));
+  }
+
+  /// Follows the first access to global memory that has a contiguous axis, or else the first to shared memory.
+  Layout for_accesses(const std::vector<const Stmt*>& members, const Axes& axes) {
+    std::vector<Access> accesses;
+    bool is_async = false;
+    for (const Stmt* stmt : members) {
+      for (const Access& access : accesses_of(*stmt)) {
+        if (axes_of(access.indices).size() == axes.size() && contiguous_axis(access, bounds_.facts())) accesses.push_back(access);
+      }
+      is_async |= stmt->as<Store>() && stmt->as<Store>()->via == Via::async;
+    }
+    std::stable_partition(accesses.begin(), accesses.end(), [](const Access& access) { return !access.is_on_chip(); });
+    Axes order;
+    const auto add = [&](const Axis& axis) {
+      if (!contains(order, axis)) order.push_back(axis);
+    };
+    int vector = 1;
+    if (!accesses.empty()) {
+      add(contiguous_axis(accesses[0], bounds_.facts()));
+      for (const Access& access : accesses) {
+        if (access.is_on_chip() == accesses[0].is_on_chip()) vector = std::max(vector, widest_vector(access, order[0], 16, bounds_).width);
+      }
+      for (size_t d = accesses[0].indices.size(); d-- > 0;) {
+        for (const Axis& axis : accesses[0].indices[d]->axes) add(axis);
+      }
+    }
+    std::for_each(axes.rbegin(), axes.rend(), add);
+    int64_t elements = 1;
+    for (const Axis& axis : axes) elements *= axis->size;
+    while (!is_async && vector > 1 && elements < int64_t{vector} * lanes_ * warps_) vector /= 2;
+    return coalesced(order, vector, lanes_, warps_);
+  }
+
+  std::shared_ptr<const Layout> layout_for(const Stmt& stmt, const Class& own) {
+    constexpr int kWorthTurning = 8;
+    if (const auto* product = stmt.as<Product>()) return std::make_shared<Layout>(sum_layout(*product, warps_, rows_first_));
+    if (const auto* fold = stmt.as<Fold>(); fold != nullptr && fold->is_scan()) return std::make_shared<Layout>(scan_layout(stmt));
+    const auto* let = stmt.as<Let>();
+    const auto* store = stmt.as<Store>();
+    if (store != nullptr && store->via == Via::async) return std::make_shared<Layout>(for_accesses({&stmt}, own.axes));
+    const bool is_load = let != nullptr && !let->symbol->is_mutable && let->value->op == Op::load;
+    if (own.is_anchored || !own.larger.empty() || (!is_load && store == nullptr)) return own.layout;
+    // An access that runs across its class's layout is a transpose, and gets a layout of its own.
+    const Access access = is_load ? Access::of(let->value) : accesses_of(stmt).back();
+    const Axis axis = access.is_on_chip() ? nullptr : contiguous_axis(access, bounds_.facts());
+    if (!axis || axis == leading_axis(*own.layout) || axis->size < kWorthTurning) return own.layout;
+    return std::make_shared<Layout>(for_accesses({&stmt}, own.axes));
+  }
+
+  int lanes_, warps_;
+  Bounds& bounds_;
+  bool rows_first_ = false;
+  std::vector<Class> classes_;
+  std::unordered_map<Symbol, size_t> nodes_;
+  std::vector<std::pair<Stmt*, size_t>> items_;
+  std::vector<std::pair<size_t, size_t>> projections_;  // of the second node, the first may be
+};
+
+/// Makes every statement find its operands in its own threads.
+class Converter {
+ public:
+  explicit Converter(const Block& body) : uses_(count_uses(body)) {}
+
+  void convert(Block& block) {
+    Block out;
+    std::vector<std::pair<Symbol, Symbol>> outer = std::move(converted_);
+    converted_.clear();
+    for (Stmt& stmt : block) {
+      for (Block* inner : blocks_of(stmt)) convert(*inner);
+      where_ = stmt.where;
+      if (!stmt.layout) {
+        out.push_back(std::move(stmt));
+      } else if (stmt.as<Product>()) {
+        add_product(std::move(stmt), out);
+      } else {
+        add(std::move(stmt), out);
+      }
+    }
+    converted_ = std::move(outer);
+    block = std::move(out);
+  }
+
+ private:
+  template <class Node>
+  void emit(Node node, const Layout& layout, Block& out) {
+    Stmt& stmt = out.emplace_back(std::move(node), where_);
+    stmt.layout = std::make_shared<Layout>(layout);
+    note(stmt);
+  }
+
+  void note(const Stmt& stmt) {
+    const auto* fold = stmt.as<Fold>();
+    for (const Symbol& symbol : symbols_bound(stmt)) layouts_[symbol] = fold != nullptr ? result_layout(*fold, *stmt.layout) : *stmt.layout;
+  }
+
+  Buffer publish(const Symbol& symbol, const Axis& innermost, Block& out) {
+    Buffer buffer(symbol->name + "_moved", symbol->type, with_innermost(symbol->axes, innermost), where_, out);
+    emit(buffer.store(ref(symbol)), layouts_.at(symbol), out);
+    return buffer;
+  }
+
+  Expr through_shared(const Symbol& symbol, Block& out) {
+    const Buffer buffer = publish(symbol, leading_axis(layouts_.at(symbol)), out);
+    return load(buffer.tensor, buffer.indices());
+  }
+
+  /// A new symbol with the value, in exactly this layout.
+  Symbol moved(const Symbol& symbol, const Layout& layout, Block& out, bool is_mutable = false) {
+    const Symbol copy = make_symbol(symbol->name, symbol->type, symbol->axes, is_mutable);
+    emit(Let{copy, same_threads(layouts_.at(symbol), layout) ? ref(symbol) : through_shared(symbol, out)}, layout, out);
+    return copy;
+  }
+
+  Symbol brought(const Symbol& symbol, const Layout& layout, Block& out) {
+    if (same_threads(layouts_.at(symbol), layout)) return symbol;
+    for (const auto& [original, copy] : converted_) {
+      if (original == symbol && same_threads(layouts_.at(copy), layout)) return copy;
+    }
+    Symbol copy = moved(symbol, layout, out);
+    if (!symbol->is_mutable) converted_.emplace_back(symbol, copy);
+    return copy;
+  }
+
+  void add_product(Stmt stmt, Block& out) {
+    Product product = *stmt.as<Product>();
+    const Layout& layout = *stmt.layout;
+    const Symbol sum = product.sum;
+    if (product.a->op == Op::ref) {
+      const Layout wanted = operand_layout(product, Side::row, layout);
+      if (layouts_.at(product.a->symbol()) != wanted) product.a = ref(moved(product.a->symbol(), wanted, out));
+    }
+    if (layouts_.at(sum) != layout) product.sum = moved(sum, layout, out, true);
+    emit(product, layout, out);
+    if (product.sum != sum) emit(Assign{sum, ref(moved(product.sum, layouts_.at(sum), out))}, layouts_.at(sum), out);
+  }
+
+  void add(Stmt stmt, Block& out) {
+    const Layout layout = *stmt.layout;
+    Substitution operands;
+    each_symbol_read(stmt, [&](const Symbol& symbol) {
+      if (symbol->axes.empty() || operands.contains(symbol)) return;
+      const Symbol near = brought(symbol, project(layout, symbol->axes), out);
+      if (near != symbol) operands[symbol] = ref(near);
+    });
+    edit_exprs(stmt, [&](const Expr& expr) { return substitute(expr, operands); });
+
+    if (auto* atomic = stmt.as<Atomic>(); atomic != nullptr && uses_.contains(atomic->old) && is_replicated(layout)) {
+      // Only one of the threads that share an element performs it.
+      const Symbol old = std::exchange(atomic->old, make_symbol("old", atomic->old->type, atomic->old->axes));
+      emit(*atomic, layout, out);
+      return emit(Let{old, through_shared(atomic->old, out)}, layout, out);
+    }
+    if (const auto* fold = stmt.as<Fold>()) {
+      std::vector<Digit> across = layout.warps;
+      std::erase_if(across, [&](const Digit& digit) { return !contains(fold->axes, digit.axis); });
+      if (!across.empty()) return fold->is_scan() ? scan_across_warps(*fold, layout, across, out) : reduce_across_warps(*fold, layout, across, out);
+    }
+    note(stmt);
+    out.push_back(std::move(stmt));
+  }
+
+  void reduce_across_warps(Fold fold, const Layout& layout, const std::vector<Digit>& across, Block& out) {
+    const Axis warp = make_axis("warp", where_, count_of(across));
+    Fold within = fold;
+    for (Symbol& part : within.results) part = make_symbol("warp_" + part->name, part->type, unite(part->axes, {warp}));
+    emit(within, layout, out);
+    Layout gathered = project(layout, fold.results[0]->axes);
+    const std::vector<Digit> digits = digits_of(warp, 1, warp->size);
+    gathered.registers.insert(gathered.registers.begin(), digits.begin(), digits.end());
+    std::vector<Buffer> buffers;
+    for (const Symbol& part : within.results) buffers.push_back(publish(part, warp, out));
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      const Symbol parts = make_symbol(within.results[i]->name, within.results[i]->type, within.results[i]->axes);
+      emit(Let{parts, load(buffers[i].tensor, buffers[i].indices())}, gathered, out);
+      fold.values[i] = ref(parts);
+    }
+    fold.axes = {warp};
+    emit(std::move(fold), gathered, out);
+  }
+
+  /// Each warp scans its own stretch, and then joins on the totals of the warps before it, nearest first.
+  void scan_across_warps(Fold fold, const Layout& layout, const std::vector<Digit>& across, Block& out) {
+    const std::vector<Symbol> results = fold.results;
+    const Expr position = axis_index(fold.axes[0]);
+    const int stretch = across[0].stride;
+    const Axis warp = make_axis("warp", where_, count_of(across));
+    const Axes others = without(results[0]->axes, fold.axes);
+    for (Symbol& result : fold.results) result = make_symbol(result->name, result->type, result->axes);
+    emit(fold, layout, out);
+    std::vector<Buffer> totals;
+    std::vector<Symbol> running;
+    for (const Symbol& own : fold.results) {
+      const Buffer& buffer = totals.emplace_back("totals", own->type, unite(others, {warp}), where_, out);
+      const Expr is_last = equals(position % stretch, integer(stretch - 1));
+      emit(Store{buffer.tensor, buffer.indices({{warp, position / stretch}}), ref(own), is_last}, layout, out);
+      running.push_back(make_symbol(own->name, own->type, own->axes, true));
+      emit(Let{running.back(), ref(own)}, layout, out);
+    }
+    Loop loop{make_symbol("back", Scalar::index), integer(0), integer(warp->size - 1), integer(1), {}, 1};
+    const Expr earlier = integer(warp->size - 2) - ref(loop.index);
+    std::vector<Expr> left;
+    left.reserve(totals.size());
+    for (const Buffer& buffer : totals) left.push_back(let_of("total", load(buffer.tensor, buffer.indices({{warp, earlier}})), where_, loop.body));
+    const std::vector<Expr> joined = combine(fold.combiner, left, refs(running), where_, loop.body);
+    for (size_t i = 0; i < running.size(); ++i) {
+      loop.body.emplace_back(Assign{running[i], select(less(earlier, position / stretch), joined[i], ref(running[i]))}, where_);
+    }
+    for (Stmt& stmt : loop.body) {
+      if (!domain_of(stmt).empty()) stmt.layout = std::make_shared<Layout>(project(layout, domain_of(stmt)));
+    }
+    out.emplace_back(std::move(loop), where_);
+    for (size_t i = 0; i < results.size(); ++i) emit(Let{results[i], ref(running[i])}, layout, out);
+  }
+
+  std::unordered_map<Symbol, int> uses_;
+  std::unordered_map<Symbol, Layout> layouts_;
+  std::vector<std::pair<Symbol, Symbol>> converted_;  // in this block
+  Span where_;
+};
+
+}  // namespace
+
+void solve_layouts(Kernel& kernel, const Context& context) {
+  Bounds bounds(context.facts, kernel);
+  each_launch(kernel, [&](Launch& launch) {
+    const Solver solver(launch, context.target, bounds);
+    Converter(launch.body).convert(launch.body);
+  });
+}
+
+}  // namespace tilec

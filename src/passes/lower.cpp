@@ -1,0 +1,228 @@
+// Turns tiles into each thread's arrays, and statements into short unrolled loops over them.
+//
+//     let y[m, n] = x * top;      ->      array y[64];  for r in 0..64 { y[r] = x[r] * top[r / 2 % 2]; }
+#include <algorithm>
+
+#include "passes/lowering.h"
+#include "passes/tidy.h"
+#include "target/matrix.h"
+
+namespace tilec {
+
+Lowering::Lowering(Launch& launch, const Context& context, Bounds& bounds) : launch_(launch), target_(context.target), bounds_(bounds), read_(Effects(launch.body).read) {
+  each_stmt(launch.body, [&](const Stmt& stmt) {
+    has_roles_ |= stmt.as<Roles>() != nullptr;
+    if (const auto* assign = stmt.as<Assign>()) changed_.insert(assign->symbol);
+    if (const auto* product = stmt.as<Product>(); product != nullptr && product->sum->is_mutable) changed_.insert(product->sum);
+    if (const auto* product = stmt.as<Product>()) sums_.insert(product->sum);
+    has_tma_stores_ |= stmt.as<Store>() && stmt.as<Store>()->staging;
+    if (stmt.as<Check>() && !failed_) failed_ = make_symbol("failed_check", Scalar::i32, {}, true);
+    if (stmt.as<Product>() && stmt.as<Product>()->instruction->is_asynchronous()) return;
+    for (const Access& access : accesses_of(stmt)) {
+      if (!access.writes) read_by_threads_.insert(access.tensor);
+    }
+  });
+}
+
+void Lowering::run() {
+  // The masks show the numbers' ranges.
+  const auto low_bits = [](const Expr& number, int count) { return cast(Scalar::index, make(Op::bit_and, {number, integer(count - 1, Scalar::i32)})); };
+  warp_number_ = let(has_roles_ ? "warp_number" : "warp", primitive(Scalar::i32, "warp_index"), preamble_);
+  warp_ = let("warp", low_bits(warp_number_, launch_.warps), preamble_);
+  lane_ = let("lane", low_bits(primitive(Scalar::i32, "thread_index"), target_.lanes), preamble_);
+  shared_ = let("shared", primitive(Scalar::u32, "shared_base"), preamble_);
+  if (failed_) {
+    emit(Let{failed_, zero(Scalar::i32)}, preamble_);
+    failure_record_ = make_symbol("failure_record", Scalar::u64);
+    launch_.parameters.push_back({Parameter::Kind::failure, failure_record_});
+  }
+  Block body;
+  lower(launch_.body, body);
+  if (!has_roles_) finish_thread(body);
+  launch_.body = std::move(preamble_);
+  append(launch_.body, std::move(body));
+  remove_dead(launch_.body);
+}
+
+void Lowering::call(std::string name, std::vector<Expr> args, Block& out) {
+  emit(Call{primitive(Scalar::boolean, std::move(name), std::move(args))}, out);
+}
+
+Expr Lowering::let(const std::string& name, const Expr& value, Block& out) {
+  const Symbol symbol = make_symbol(name, value->type);
+  out.emplace_back(Let{symbol, value}, &out == &preamble_ ? Span() : where_);
+  return ref(symbol);
+}
+
+Symbol Lowering::array(const std::string& name, Scalar type, int count, Block& out) {
+  Symbol symbol = make_symbol(name, type, {}, true);
+  emit(Array{symbol, count}, out);
+  return symbol;
+}
+
+const Lowering::Tile& Lowering::declare(const Symbol& symbol, const Layout& layout, Block& out) {
+  return tiles_[symbol] = {array(symbol->name, symbol->type, count_of(layout.registers), out), layout};
+}
+
+void Lowering::repeat(const char* name, int from, int to, int step, Block& out, const Body& body) {
+  if (from >= to) return;
+  if (from + step >= to) return body(integer(from), out);
+  Loop loop{make_symbol(name, Scalar::index), integer(from), integer(to), integer(step), {}, -1};
+  body(ref(loop.index), loop.body);
+  emit(std::move(loop), out);
+}
+
+void Lowering::when(const Expr& condition, Block& out, const std::function<void(Block&)>& body) {
+  if (is_true(condition)) return body(out);
+  If branch{condition, {}, {}};
+  body(branch.then);
+  emit(std::move(branch), out);
+}
+
+Expr Lowering::thread_offset(const std::vector<Digit>& lanes, const std::vector<Digit>& warps, const Axis& axis) {
+  Expr offset = coordinate(warps, warp_, axis) + coordinate(lanes, lane_, axis);
+  if (offset->args.empty()) return offset;
+  Expr& named = thread_offsets_[offset];
+  if (!named) named = let("own_" + axis->name, offset, preamble_);
+  return named;
+}
+
+Expr Lowering::is_owner(const Layout& layout) const {
+  const auto is_first = [](const std::vector<Digit>& digits, const Expr& number) {
+    int64_t replicated = 0;
+    for (size_t bit = 0; bit < digits.size(); ++bit) replicated |= digits[bit].axis ? 0 : int64_t{1} << bit;
+    return equals(make(Op::bit_and, {number, integer(replicated)}), integer(0));
+  };
+  return both(is_first(layout.warps, warp_), is_first(layout.lanes, lane_));
+}
+
+Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
+  const Layout& layout = walk.layout;
+  return rewrite(expr, [&](const Expr& part) -> Expr {
+    if (part->op == Op::axis_index) {
+      return thread_offset(layout.lanes, layout.warps, part->axis()) + coordinate(layout.registers, walk.number, part->axis());
+    }
+    if (part->op == Op::ref && !part->axes.empty()) {
+      const Tile& tile = tiles_.at(part->symbol());
+      return element(tile.array, register_of(tile.layout, layout, walk.number));
+    }
+    if (part->op != Op::load) return nullptr;
+    Expr& loaded = walk.loaded[part];
+    if (!loaded) loaded = let(part->tensor()->name + "_at", read_global(part), out);
+    return loaded;
+  });
+}
+
+void Lowering::fill(const Symbol& to, const std::function<Expr(const Expr&)>& position, const Expr& value,
+                    const Layout& layout, const Expr& first, int count, Block& out) {
+  const bool is_half = value->type == Scalar::f16 || value->type == Scalar::bf16;
+  const bool in_pairs = is_half && count % 2 == 0 && value->op == Op::cast && value->args[0]->type == Scalar::f32 &&
+                        target_.vendor == Vendor::nvidia && integer_value(position(integer(1))) == 1;
+  repeat(integer_value(first) == 0 ? "r" : "i", 0, count, in_pairs ? 2 : 1, out, [&](const Expr& i, Block& body) {
+    Walk walk{layout, first + i};
+    if (!in_pairs) return emit(Assign{to, element_of(value, walk, body), position(i)}, body);
+    Walk next{layout, first + i + 1};
+    const Expr low = element_of(value->args[0], walk, body);
+    call("convert_pair", {address(to, position(i)), low, element_of(value->args[0], next, body)}, body);
+  });
+}
+
+void Lowering::bind(const Let& let, const Stmt& stmt, Block& out) {
+  if (!stmt.layout || let.symbol->axes.empty()) {
+    const Layout none;
+    Walk walk{none, integer(0)};
+    return emit(Let{let.symbol, let.value->op == Op::load ? read_element(let.value, walk, out) : let.value}, out);
+  }
+  const Layout& layout = *stmt.layout;
+  const bool is_copy = let.value->op == Op::ref && !let.value->axes.empty() && !let.symbol->is_mutable;
+  if (is_copy && !changed_.contains(let.value->symbol()) && !sums_.contains(let.symbol) && tiles_.at(let.value->symbol()).layout == layout) {
+    tiles_[let.symbol] = tiles_.at(let.value->symbol());
+    return;
+  }
+  const Symbol to = declare(let.symbol, layout, out).array;
+  if (let.value->op == Op::load) return load_registers(to, let.value, layout, integer(0), count_of(layout.registers), out);
+  fill(to, std::identity(), let.value, layout, integer(0), count_of(layout.registers), out);
+}
+
+/// A failure is only noted here. Trapping in the midst of the work would cost registers.
+void Lowering::check(const Check& check, const Layout& layout, Block& out) {
+  launch_.sites.push_back({where_, check.message});
+  const Expr site = integer(std::ssize(launch_.sites), Scalar::i32);
+  repeat("r", 0, count_of(layout.registers), 1, out, [&](const Expr& r, Block& body) {
+    Walk walk{layout, r};
+    const Expr fails = both(equals(ref(failed_), zero(Scalar::i32)), negation(element_of(check.condition, walk, body)));
+    when(fails, body, [&](Block& then) { emit(Assign{failed_, site}, then); });
+  });
+}
+
+void Lowering::report_failure(Block& out) {
+  if (!failed_) return;
+  when(make(Op::ne, {ref(failed_), zero(Scalar::i32)}), out, [&](Block& then) { call("fail", {ref(failure_record_), ref(failed_)}, then); });
+}
+
+void Lowering::print(const Print& print, const Layout& layout, Block& out) {
+  repeat("r", 0, count_of(layout.registers), 1, out, [&](const Expr& r, Block& body) {
+    Walk walk{layout, r};
+    std::vector<Expr> values;
+    values.reserve(print.values.size());
+    for (const Expr& value : print.values) values.push_back(element_of(value, walk, body));
+    when(both(is_owner(layout), values[0]), body, [&](Block& then) {
+      emit(Call{primitive(Scalar::i32, "printf", {values.begin() + 1, values.end()}, print.label)}, then);
+    });
+  });
+}
+
+void Lowering::lower(const Block& block, Block& out) {
+  for (const Stmt& stmt : block) lower(stmt, out);
+}
+
+void Lowering::lower(const Stmt& stmt, Block& out) {
+  where_ = stmt.where;
+  const Layout none;
+  const Layout& layout = stmt.layout ? *stmt.layout : none;
+  const int registers = count_of(layout.registers);
+  if (const auto* let = stmt.as<Let>()) return bind(*let, stmt, out);
+  if (const auto* assign = stmt.as<Assign>(); assign != nullptr && stmt.layout) {
+    const Tile& tile = tiles_.at(assign->symbol);
+    return fill(tile.array, std::identity(), assign->value, tile.layout, integer(0), registers, out);
+  }
+  if (const auto* sum = stmt.as<Array>()) return static_cast<void>(declare(sum->symbol, layout, out));
+  if (const auto* fold = stmt.as<Fold>()) return fold->is_scan() ? scan(*fold, layout, out) : reduce(*fold, layout, out);
+  if (const auto* product = stmt.as<Product>()) {
+    return product->instruction->is_asynchronous() ? multiply_asynchronously(*product, layout, out) : multiply(*product, layout, out);
+  }
+  if (const auto* store = stmt.as<Store>()) {
+    if (store->via == Via::tma) return store->staging ? tma_store(*store, layout, out) : tma_load(*store, out);
+    if (store->via == Via::async) return copy_async(*store, layout, out);
+    return when(is_owner(layout), out, [&](Block& then) {
+      store_registers({store->tensor, store->indices, store->mask, true}, store->value, layout, integer(0), registers, then);
+    });
+  }
+  if (const auto* update = stmt.as<Atomic>()) return atomic(*update, layout, out);
+  if (const auto* test = stmt.as<Check>()) return check(*test, layout, out);
+  if (const auto* lines = stmt.as<Print>()) return print(*lines, layout, out);
+  if (const auto* sync = stmt.as<Sync>()) return synchronize(*sync, out);
+  if (const auto* ring = stmt.as<Ring>()) return declare_ring(*ring, out);
+  if (const auto* roles = stmt.as<Roles>()) return split_roles(*roles, out);
+  if (const auto* temp = stmt.as<Temp>()) {
+    placed_[temp->tensor] = {*temp->storage, let(temp->tensor->name, shared_ + temp->offset, preamble_)};
+    return;
+  }
+  Stmt lowered = stmt;
+  for (Block* inner : blocks_of(lowered)) {
+    const Block tiled = std::exchange(*inner, {});
+    // A failed check may be all that would have ended the loop.
+    if (stmt.as<While>()) report_failure(*inner);
+    lower(tiled, *inner);
+  }
+  // Unrolling a loop of products only costs registers.
+  if (auto* loop = lowered.as<Loop>(); loop != nullptr && loop->unroll == 0) loop->unroll = 1;
+  out.push_back(std::move(lowered));
+}
+
+void lower_to_threads(Kernel& kernel, const Context& context) {
+  Bounds bounds(context.facts, kernel);
+  each_launch(kernel, [&](Launch& launch) { Lowering(launch, context, bounds).run(); });
+}
+
+}  // namespace tilec

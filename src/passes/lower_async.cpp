@@ -1,0 +1,187 @@
+// Barriers, rings, roles and TMA.
+#include <algorithm>
+
+#include "layout/banks.h"
+#include "passes/lowering.h"
+
+namespace tilec {
+namespace {
+
+constexpr int kBarrierBytes = 8;
+constexpr int kLongestBox = 256;
+
+Expr small(int64_t value) { return integer(value, Scalar::i32); }
+Expr elected() { return primitive(Scalar::boolean, "elect_one"); }
+
+// A ring's barriers lie as all of its "full" ones, then all of its "empty" ones.
+Expr full_barrier(const Expr& barriers, const Expr& slot) { return barriers + cast(Scalar::u32, slot) * kBarrierBytes; }
+Expr empty_barrier(const Expr& barriers, const Expr& slot, int depth) {
+  return full_barrier(barriers, slot) + int64_t{depth} * kBarrierBytes;
+}
+
+}  // namespace
+
+void Lowering::synchronize(const Sync& sync, Block& out) {
+  using Kind = Sync::Kind;
+  switch (sync.kind) {
+    case Kind::barrier: return call(has_roles_ ? text("sync_threads<{}>", launch_.warps * target_.lanes) : "sync_block", {}, out);
+    case Kind::proxy_fence: return call("fence_async_proxy", {}, out);
+    case Kind::commit_copies: return call("copy_async_commit", {}, out);
+    case Kind::await_copies: return call(text("copy_async_wait<{}>", sync.pending), {}, out);
+    case Kind::await_products:
+      call(text("wgmma_wait<{}>", sync.pending), {}, out);
+      for (const Symbol& symbol : sync.symbols) {
+        if (sums_.contains(symbol)) pin(symbol, out);
+      }
+      return;
+    default: break;
+  }
+  const RingState& state = *std::find_if(rings_.begin(), rings_.end(), [&](const RingState& s) { return s.ring.slot == sync.symbols[0]; });
+  const Ring& ring = state.ring;
+  const Expr slot = ref(ring.slot);
+  const Expr full = full_barrier(state.barriers, slot);
+  const Expr empty = empty_barrier(state.barriers, slot, ring.depth);
+  const Expr flipped = make(Op::bit_xor, {ref(state.parity), integer(1, Scalar::u32)});
+  if (sync.kind == Kind::acquire) return call("mbar_wait", {full, ref(state.parity)}, out);
+  if (sync.kind == Kind::reserve) {
+    int bytes = 0;
+    for (const Tensor& tensor : ring.tensors) bytes += bytes_on_chip(*tensor) / ring.depth;
+    call("mbar_wait", {empty, flipped}, out);
+    return call("mbar_arrive_expect", {full, integer(bytes, Scalar::u32)}, out);
+  }
+  if (sync.kind == Kind::release) {
+    // One lane speaks for the warp, whose ordinary reads must be over before TMA writes again.
+    if (std::any_of(ring.tensors.begin(), ring.tensors.end(), [&](const Tensor& t) { return read_by_threads_.contains(t); })) {
+      call("fence_async_proxy", {}, out);
+      call("sync_warp", {}, out);
+    }
+    when(equals(lane_, integer(0)), out, [&](Block& then) { call("mbar_arrive", {empty}, then); });
+  }
+  if (ring.depth > 1) emit(Assign{ring.slot, make(Op::add, {slot, small(1)}, true)}, out);
+  when(ring.depth > 1 ? equals(slot, small(ring.depth)) : boolean(true), out, [&](Block& then) {
+    if (ring.depth > 1) emit(Assign{ring.slot, small(0)}, then);
+    emit(Assign{state.parity, flipped}, then);
+  });
+}
+
+void Lowering::declare_ring(const Ring& ring, Block&) {
+  const std::string name = ring.slot->name.substr(0, ring.slot->name.rfind('_'));
+  rings_.push_back({ring, let(name + "_barriers", shared_ + ring.offset, preamble_), make_symbol(name + "_parity", Scalar::u32, {}, true)});
+}
+
+void Lowering::split_roles(const Roles& roles, Block& out) {
+  for (const RingState& state : rings_) {
+    emit(Let{state.ring.slot, small(0)}, out);
+    emit(Let{state.parity, zero(Scalar::u32)}, out);
+  }
+  when(equals(primitive(Scalar::i32, "thread_index"), small(0)), out, [&](Block& then) {
+    for (const RingState& state : rings_) {
+      repeat("slot", 0, state.ring.depth, 1, then, [&](const Expr& slot, Block& body) {
+        call("mbar_init", {full_barrier(state.barriers, slot), integer(1, Scalar::u32)}, body);
+        call("mbar_init", {empty_barrier(state.barriers, slot, state.ring.depth), integer(launch_.warps, Scalar::u32)}, body);
+      });
+    }
+    call("mbar_init_fence", {}, then);
+  });
+  call("sync_block", {}, out);
+
+  Stmt split(If{at_most(small(launch_.warps), warp_number_), {}, {}});
+  If& branch = *split.as<If>();
+  if (launch_.threads > (launch_.warps + 1) * target_.lanes) {
+    call(text("lower_registers<{}>", kProducerRegisters), {}, branch.then);
+    call(text("raise_registers<{}>", register_budget(launch_, target_)), {}, branch.otherwise);
+  }
+  Block producer;
+  lower(roles.producer, producer);
+  where_ = {};
+  emit(If{both(equals(warp_number_, small(launch_.warps)), elected()), std::move(producer), {}}, branch.then);
+  lower(roles.consumer, branch.otherwise);
+  finish_thread(branch.otherwise);
+  out.push_back(std::move(split));
+}
+
+void Lowering::finish_thread(Block& out) {
+  where_ = {};
+  if (has_tma_stores_) call("tma_store_wait<0>", {}, out);
+  report_failure(out);
+}
+
+Expr Lowering::tensor_map(const Access& access, const Box& box, int rows, const Axis& outer, const Storage& storage) {
+  const Tensor& tensor = access.tensor;
+  const int bytes = bytes_of(tensor->type);
+  TensorMap map{tensor, {}, {}, {}, storage.panel_bytes};
+  for (size_t i = 0; i < box.dimensions.size(); ++i) {
+    map.extents.push_back(ref(tensor->extents[box.dimensions[i]]));
+    if (i > 0) map.strides.push_back(ref(tensor->strides[box.dimensions[i]]) * bytes);
+    map.box.push_back(i == 0 ? storage.panel_bytes / bytes : box.along[i] == outer ? rows : 1);
+  }
+  for (const Parameter& parameter : launch_.parameters) {
+    if (parameter.map.tensor == tensor && parameter.map.box == map.box) return ref(parameter.symbol);
+  }
+  launch_.parameters.push_back({.kind = Parameter::Kind::map, .symbol = make_symbol(tensor->name + "_map", Scalar::u64), .map = map});
+  return ref(launch_.parameters.back().symbol);
+}
+
+/// A corner too far out for 32 bits is just as far outside the tensor once it is clamped.
+std::vector<Expr> Lowering::tma_corner(const Box& box, Block& out) {
+  constexpr int64_t kFar = 2 * (Facts::kSmall + 1);
+  std::vector<Expr> corner;
+  for (const Expr& start : box.corner) {
+    const bool is_near = bounds_.interval(start).within(-kFar - Facts::kSmall, kFar + Facts::kSmall);
+    corner.push_back(is_near ? start : let("corner", maximum(minimum(start, integer(kFar)), integer(-kFar)), out));
+  }
+  return corner;
+}
+
+void Lowering::tma_load(const Store& store, Block& out) {
+  const Access source = Access::of(store.value);
+  const Box box = *box_of(source, bounds_);
+  const Placed& placed = placed_.at(store.tensor);
+  const Axis outer = plain_axis(store.indices[1]);
+  const int rows = std::min(outer->size, kLongestBox);
+  const Expr map = tensor_map(source, box, rows, outer, placed.storage);
+  const RingState& state = *std::find_if(rings_.begin(), rings_.end(), [&](const RingState& s) { return mentions(store.indices[0], s.ring.slot); });
+  const std::vector<Expr> corner = tma_corner(box, out);
+  repeat("column", 0, box.along[0]->size, placed.storage.panel_bytes / bytes_of(store.tensor->type), out, [&](const Expr& column, Block& body) {
+    repeat("row", 0, outer->size, rows, body, [&](const Expr& row, Block& inner) {
+      const Expr offset = plain_offset(*store.tensor, placed.storage, {store.indices[0], row, column});
+      std::vector<Expr> args{placed.base + cast(Scalar::u32, offset), map, full_barrier(state.barriers, ref(state.ring.slot))};
+      for (size_t i = 0; i < corner.size(); ++i) {
+        args.push_back(cast(Scalar::i32, i == 0 ? corner[i] + column : box.along[i] == outer ? corner[i] + row : corner[i]));
+      }
+      call(text("tma_load_{}d", corner.size()), args, inner);
+    });
+  });
+}
+
+/// Each warp writes a piece into one of its own boxes while TMA reads the other.
+void Lowering::tma_store(const Store& store, const Layout& layout, Block& out) {
+  const Access destination{store.tensor, store.indices, store.mask, true};
+  const Box box = *box_of(destination, bounds_);
+  const Piece piece = *plan_piece(box, store.tensor->type, layout);
+  const Placed& placed = placed_.at(store.staging);
+  const int64_t boxes = *integer_value(store.staging->shape[1]);
+  const Expr map = tensor_map(destination, box, piece.rows, piece.outer, placed.storage);
+  const std::vector<Expr> corner = tma_corner(box, out);
+  repeat("piece", 0, count_of(layout.registers) / piece.registers, 1, out, [&](const Expr& number, Block& body) {
+    const Expr first = number * piece.registers;
+    const Expr which = boxes == 1 ? integer(0) : number % boxes;
+    call(text("tma_store_wait<{}>", boxes - 1), {}, body);
+    call("sync_warp", {}, body);
+    const Access staged{store.staging, {warp_, which, axis_index(piece.outer) % piece.rows, axis_index(piece.inner) % piece.columns}, boolean(true), true};
+    store_registers(staged, store.value, piece.walk, first, piece.registers, body);
+    call("fence_async_proxy", {}, body);
+    call("sync_warp", {}, body);
+    const Expr offset = plain_offset(*store.staging, placed.storage, {warp_, which, integer(0), integer(0)});
+    std::vector<Expr> args{map, placed.base + cast(Scalar::u32, offset)};
+    for (size_t i = 0; i < corner.size(); ++i) {
+      const Axis& axis = box.along[i];
+      const Expr own = axis ? coordinate(layout.warps, warp_, axis) + coordinate(piece.walk.registers, first, axis) : integer(0);
+      args.push_back(cast(Scalar::i32, corner[i] + own));
+    }
+    when(elected(), body, [&](Block& then) { call(text("tma_store_{}d", corner.size()), args, then); });
+    call("tma_store_commit", {}, body);
+  });
+}
+
+}  // namespace tilec

@@ -1,0 +1,212 @@
+// Loads, stores, copies and atomics, as wide as the layout and the facts allow.
+#include <algorithm>
+#include <array>
+
+#include "layout/banks.h"
+#include "passes/lowering.h"
+
+namespace tilec {
+namespace {
+
+/// How device code spells a type.
+std::string_view device_type(Scalar type) { return type == Scalar::index ? "i64" : name_of(type); }
+
+bool is_packed(const Tensor& tensor) { return bits_of(tensor->type) == 4 && tensor->role != Role::on_chip; }
+
+Expr high_half(const Expr& index) { return cast(Scalar::i32, index % 2); }
+
+std::string copy_of(int bytes) { return text("copy_bytes<{}>", bytes); }
+
+std::string matrices_of(const char* name, const Move& move) {
+  return text("{}_matrices<{}, {}>", name, move.matrices, move.is_transposed);
+}
+
+/// Whether the registers that move together are neighbours in an Array that is laid out as `held`.
+bool moves_in_place(const Layout& held, const Move& move) {
+  for (size_t i = 0; (1 << i) < move.vector.width; ++i) {
+    if (i >= held.registers.size() || held.registers[i] != move.walk.registers[i]) return false;
+  }
+  return true;
+}
+
+Expr swizzled_offset(const Storage& storage, const Expr& of_thread, const Expr& of_register) {
+  if (storage.mask == 0) return cast(Scalar::u32, of_thread + of_register);
+  return primitive(Scalar::u32, text("swizzled<{}, {}>", storage.shift, storage.mask),
+                   {cast(Scalar::u32, of_thread), cast(Scalar::u32, of_register)},
+                   R"(// The swizzle of the sum of two offsets that share no bit. Most of the second becomes an instruction's immediate.
+template <int SHIFT, u32 MASK> DEVICE u32 swizzled(u32 of_thread, u32 of_register) {
+  const u32 a = of_thread ^ (of_thread >> SHIFT & MASK), b = of_register ^ (of_register >> SHIFT & MASK);
+  return (a ^ (b & MASK)) + (b & ~MASK);
+}
+)");
+}
+
+}  // namespace
+
+Expr Lowering::global_address(const Tensor& tensor, std::vector<Expr> indices) {
+  if (is_packed(tensor) && !indices.empty()) indices.back() = indices.back() / 2;
+  Expr offset = integer(0);
+  for (size_t d = 0; d < indices.size(); ++d) offset = offset + indices[d] * stride_of(tensor, d, bounds_.facts());
+  return address(tensor, offset);
+}
+
+Expr Lowering::shared_address(const Access& access, const std::vector<Digit>& lanes, Walk& walk, Block& out) {
+  const Placed& placed = placed_.at(access.tensor);
+  const size_t rank = access.indices.size();
+  std::vector<Expr> matrix(rank, integer(0));
+  std::vector<Expr> of_thread = matrix;
+  std::vector<Expr> of_register = matrix;
+  for (size_t d = 0; d < rank; ++d) {
+    const Expr& index = access.indices[d];
+    const Axis axis = plain_axis(index);
+    const auto own = [&](const Expr& part) { return index->op == Op::mod ? part % index->args[1] : part; };
+    const Expr thread = axis ? own(thread_offset(lanes, walk.layout.warps, axis)) : element_of(index, walk, out);
+    const Expr moved = axis ? own(coordinate(walk.layout.registers, walk.number, axis)) : integer(0);
+    if (d + 2 < rank) {
+      matrix[d] = thread + moved;
+    } else {
+      of_thread[d] = thread;
+      of_register[d] = moved;
+    }
+  }
+  const auto offset = [&](const std::vector<Expr>& indices) { return plain_offset(*access.tensor, placed.storage, indices); };
+  return placed.base + cast(Scalar::u32, offset(matrix)) + swizzled_offset(placed.storage, offset(of_thread), offset(of_register));
+}
+
+Expr Lowering::pointer(const Access& access, Walk& walk, Block& out) {
+  if (access.is_on_chip()) return primitive(Scalar::u64, "shared_at", {shared_address(access, walk.layout.lanes, walk, out)});
+  std::vector<Expr> indices;
+  indices.reserve(access.indices.size());
+  for (const Expr& index : access.indices) indices.push_back(element_of(index, walk, out));
+  return global_address(access.tensor, indices);
+}
+
+/// Of a load whose operands are scalars already.
+Expr Lowering::read_global(const Expr& load) {
+  const std::vector<Expr> indices = load->indices();
+  std::vector<Expr> args{global_address(load->tensor(), indices)};
+  if (is_packed(load->tensor())) args.push_back(high_half(indices.empty() ? integer(0) : indices.back()));
+  const std::string name = text("{}<{}>", args.size() == 2 ? "load_nibble" : "read", device_type(load->type));
+  return select(load->mask(), primitive(load->type, name, args), load->fill());
+}
+
+Expr Lowering::read_element(const Expr& load, Walk& walk, Block& out) {
+  std::vector<Expr> args;
+  const bool is_on_chip = load->tensor()->role == Role::on_chip;
+  for (const Expr& arg : is_on_chip ? std::vector{load->mask(), load->fill()} : load->args) args.push_back(element_of(arg, walk, out));
+  if (!is_on_chip) return read_global(with_args(load, args));
+  const Expr value = primitive(load->type, text("read<{}>", device_type(load->type)), {pointer(Access::of(load), walk, out)});
+  return select(args[0], value, args[1]);
+}
+
+void Lowering::write_element(const Access& access, const Expr& value, Walk& walk, Block& out) {
+  when(element_of(access.mask, walk, out), out, [&](Block& then) {
+    Walk inner = walk;
+    const Expr to = pointer(access, inner, then);
+    if (!is_packed(access.tensor)) return call("write", {to, element_of(value, inner, then)}, then);
+    const Expr last = access.indices.empty() ? integer(0) : element_of(access.indices.back(), inner, then);
+    call("store_nibble", {to, high_half(last), element_of(value, inner, then)}, then);
+  });
+}
+
+void Lowering::load_registers(const Symbol& to, const Expr& load, const Layout& layout, const Expr& first, int count, Block& out) {
+  const Access access = Access::of(load);
+  const Move move = plan_move(access, layout, target_, bounds_, count);
+  const int width = move.vector.width;
+  const bool is_in_place = moves_in_place(layout, move);
+  const auto position = [&](const Expr& number) { return register_of(layout, move.walk, number); };
+  repeat("r", 0, count, width, out, [&](const Expr& r, Block& body) {
+    const auto one_by_one = [&](Block& into) {
+      repeat("i", 0, width, 1, into, [&](const Expr& i, Block& inner) {
+        Walk walk{move.walk, first + r + i};
+        const bool is_outside = width > 1 && move.vector.has_uniform_mask;
+        emit(Assign{to, is_outside ? element_of(load->fill(), walk, inner) : read_element(load, walk, inner), position(r + i)}, inner);
+      });
+    };
+    if (width == 1) return one_by_one(body);
+    Walk walk{move.walk, first + r};
+    Walk last{move.walk, first + r + (width - 1)};
+    Expr inside = element_of(access.mask, walk, body);
+    if (!move.vector.has_uniform_mask) inside = both(inside, element_of(access.mask, last, body));
+    when(inside, body, [&](Block& then) {
+      const Symbol landing = is_in_place ? to : array("moved", to->type, width, then);
+      const Expr registers = address(landing, is_in_place ? position(r) : integer(0));
+      if (move.matrices != 0) {
+        call(matrices_of("load", move), {registers, shared_address(access, move.address_lanes, walk, then)}, then);
+      } else {
+        call(copy_of(width * bytes_of(to->type)), {registers, pointer(access, walk, then)}, then);
+      }
+      if (is_in_place) return;
+      repeat("i", 0, width, 1, then, [&](const Expr& i, Block& inner) { emit(Assign{to, element(landing, i), position(r + i)}, inner); });
+    });
+    if (!is_true(inside)) one_by_one(body.back().as<If>()->otherwise);
+  });
+}
+
+void Lowering::store_registers(const Access& access, const Expr& value, const Layout& layout, const Expr& first, int count, Block& out) {
+  const Move move = plan_move(access, layout, target_, bounds_, count);
+  const int width = move.vector.width;
+  const Tile* source = value->op == Op::ref && !value->axes.empty() ? &tiles_.at(value->symbol()) : nullptr;
+  repeat("r", 0, count, width, out, [&](const Expr& r, Block& body) {
+    Walk walk{move.walk, first + r};
+    if (width == 1) return write_element(access, value, walk, body);
+    Walk last{move.walk, first + r + (width - 1)};
+    Expr inside = element_of(access.mask, walk, body);
+    if (!move.vector.has_uniform_mask) inside = both(inside, element_of(access.mask, last, body));
+    when(inside, body, [&](Block& then) {
+      Expr registers;
+      if (source != nullptr && moves_in_place(source->layout, move)) {
+        registers = address(source->array, register_of(source->layout, move.walk, walk.number));
+      } else {
+        const Symbol leaving = array("out", value->type, width, then);
+        fill(leaving, std::identity(), value, move.walk, walk.number, width, then);
+        registers = address(leaving, integer(0));
+      }
+      if (move.matrices != 0) {
+        call(matrices_of("store", move), {shared_address(access, move.address_lanes, walk, then), registers}, then);
+      } else {
+        call(copy_of(width * bytes_of(value->type)), {pointer(access, walk, then), registers}, then);
+      }
+    });
+    if (move.vector.has_uniform_mask || is_true(inside)) return;
+    repeat("i", 0, width, 1, body.back().as<If>()->otherwise, [&](const Expr& i, Block& inner) {
+      Walk single{move.walk, first + r + i};
+      write_element(access, value, single, inner);
+    });
+  });
+}
+
+void Lowering::copy_async(const Store& store, const Layout& layout, Block& out) {
+  const Access source = Access::of(store.value);
+  const Access destination{store.tensor, store.indices, store.mask, true};
+  const Move move = plan_move(source, layout, target_, bounds_);
+  when(is_owner(layout), out, [&](Block& then) {
+    repeat("r", 0, count_of(layout.registers), move.vector.width, then, [&](const Expr& r, Block& body) {
+      Walk walk{move.walk, r};
+      const Expr to = shared_address(destination, layout.lanes, walk, body);
+      const Expr from = pointer(source, walk, body);
+      call(text("copy_async<{}>", move.vector.width * bytes_of(store.tensor->type)), {to, from, element_of(source.mask, walk, body)}, body);
+    });
+  });
+}
+
+void Lowering::atomic(const Atomic& atomic, const Layout& layout, Block& out) {
+  constexpr std::array kNames{"add", "min", "max", "and", "or", "xor", "exchange", "cas"};
+  const Scalar type = atomic.old->type;
+  const Symbol old = declare(atomic.old, layout, out).array;
+  repeat("r", 0, count_of(layout.registers), 1, out, [&](const Expr& r, Block& body) {
+    Walk walk{layout, r};
+    emit(Assign{old, zero(type), r}, body);
+    when(both(is_owner(layout), element_of(atomic.mask, walk, body)), body, [&](Block& then) {
+      std::vector<Expr> args{pointer({atomic.tensor, atomic.indices, atomic.mask, true}, walk, then)};
+      if (atomic.expected) args.push_back(element_of(atomic.expected, walk, then));
+      args.push_back(element_of(atomic.value, walk, then));
+      const Expr result = primitive(type, text("atomic_{}", kNames.at(static_cast<size_t>(atomic.op))), args);
+      if (read_.contains(atomic.old)) return emit(Assign{old, result, r}, then);
+      emit(Call{result}, then);
+    });
+  });
+  if (atomic.old->axes.empty()) emit(Let{atomic.old, element(old, integer(0))}, out);
+}
+
+}  // namespace tilec

@@ -1,0 +1,111 @@
+// The state of the `lower` pass, whose work is spread over lower*.cpp.
+#pragma once
+
+#include "passes/moves.h"
+#include "passes/passes.h"
+
+namespace tilec {
+
+class Lowering {
+ public:
+  Lowering(Launch& launch, const Context& context, Bounds& bounds);
+  void run();
+
+ private:
+  /// A value with axes: each thread's share, in an Array.
+  struct Tile {
+    Symbol array;
+    Layout layout;
+  };
+  /// One register's worth of a statement's work.
+  struct Walk {
+    const Layout& layout;
+    Expr number;
+    ExprMap<Expr> loaded = {};  // in the scope that it is used in
+  };
+  struct Placed {
+    Storage storage;
+    Expr base;  // a u32 address
+  };
+  struct RingState {
+    Ring ring;
+    Expr barriers;
+    Symbol parity;
+  };
+  using Body = std::function<void(const Expr& number, Block& out)>;
+
+  // lower.cpp: control flow, and elementwise work.
+  void lower(const Block& block, Block& out);
+  void lower(const Stmt& stmt, Block& out);
+  void bind(const Let& let, const Stmt& stmt, Block& out);
+  void check(const Check& check, const Layout& layout, Block& out);
+  void print(const Print& print, const Layout& layout, Block& out);
+  void report_failure(Block& out);
+  template <class Node>
+  void emit(Node node, Block& out) {
+    out.emplace_back(std::move(node), where_);
+  }
+  void call(std::string name, std::vector<Expr> args, Block& out);
+  Expr let(const std::string& name, const Expr& value, Block& out);
+  Symbol array(const std::string& name, Scalar type, int count, Block& out);
+  const Tile& declare(const Symbol& symbol, const Layout& layout, Block& out);
+  /// An unrolled loop, or its one trip.
+  void repeat(const char* name, int from, int to, int step, Block& out, const Body& body);
+  void when(const Expr& condition, Block& out, const std::function<void(Block&)>& body);
+  Expr thread_offset(const std::vector<Digit>& lanes, const std::vector<Digit>& warps, const Axis& axis);
+  /// Of the threads that share an element, true in one.
+  Expr is_owner(const Layout& layout) const;
+  Expr element_of(const Expr& expr, Walk& walk, Block& out);
+  /// `to[position(i)] = value` for registers `first + i` of a layout.
+  void fill(const Symbol& to, const std::function<Expr(const Expr&)>& position, const Expr& value, const Layout& layout,
+            const Expr& first, int count, Block& out);
+
+  // lower_memory.cpp
+  Expr global_address(const Tensor& tensor, std::vector<Expr> indices);
+  Expr shared_address(const Access& access, const std::vector<Digit>& lanes, Walk& walk, Block& out);
+  Expr pointer(const Access& access, Walk& walk, Block& out);
+  Expr read_global(const Expr& load);
+  Expr read_element(const Expr& load, Walk& walk, Block& out);
+  void write_element(const Access& access, const Expr& value, Walk& walk, Block& out);
+  /// Loads registers `first..first + count` of a layout into the start of an Array.
+  void load_registers(const Symbol& to, const Expr& load, const Layout& layout, const Expr& first, int count, Block& out);
+  void store_registers(const Access& access, const Expr& value, const Layout& layout, const Expr& first, int count, Block& out);
+  void copy_async(const Store& store, const Layout& layout, Block& out);
+  void atomic(const Atomic& atomic, const Layout& layout, Block& out);
+
+  // lower_collective.cpp
+  std::vector<Expr> combined(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right, Block& out);
+  void reduce(const Fold& fold, const Layout& layout, Block& out);
+  void scan(const Fold& fold, const Layout& layout, Block& out);
+  void multiply(const Product& product, const Layout& layout, Block& out);
+  void multiply_asynchronously(const Product& product, const Layout& layout, Block& out);
+  void pin(const Symbol& symbol, Block& out);
+
+  // lower_async.cpp
+  void synchronize(const Sync& sync, Block& out);
+  void declare_ring(const Ring& ring, Block& out);
+  void split_roles(const Roles& roles, Block& out);
+  Expr tensor_map(const Access& access, const Box& box, int rows, const Axis& outer, const Storage& storage);
+  std::vector<Expr> tma_corner(const Box& box, Block& out);
+  void tma_load(const Store& store, Block& out);
+  void tma_store(const Store& store, const Layout& layout, Block& out);
+  void finish_thread(Block& out);
+
+  Launch& launch_;
+  const Target& target_;
+  Bounds& bounds_;
+  Span where_;
+  Block preamble_;  // what depends only on the thread's index
+  Expr lane_, warp_, warp_number_, shared_;
+  Symbol failed_, failure_record_;
+  bool has_roles_ = false, has_tma_stores_ = false;
+  Tensors read_by_threads_;
+  Symbols read_;
+  Symbols changed_, sums_;  // variables that are written again, and what Products add to
+  ExprMap<Expr> thread_offsets_;
+  std::unordered_map<Symbol, Tile> tiles_;
+  std::unordered_map<Tensor, Placed> placed_;
+  std::vector<RingState> rings_;
+};
+
+}  // namespace tilec

@@ -1,0 +1,40 @@
+// What follows from a statement's layout: the instructions that move its data, and where its results end up.
+#pragma once
+
+#include "analysis/access.h"
+#include "layout/layout.h"
+#include "target/target.h"
+
+namespace tilec {
+
+/// How a thread makes an access, a few registers at a time.
+struct Move {
+  Layout walk;                       // with the registers that move together first
+  std::vector<Digit> address_lanes;  // whose element each lane gives the address of
+  Vector vector;                     // its width counts the registers that move together
+  int matrices = 0;                  // if not 0, the warp moves this many 8 x 8 matrices
+  bool is_transposed = false;
+};
+
+/// Plans within the first `registers` registers, or all if that is 0.
+Move plan_move(const Access& access, const Layout& layout, const Target& target, Bounds& bounds, int registers = 0);
+
+/// An operand's layout with the registers of one instruction's depth first, and how many those are.
+std::pair<Layout, int> by_depth_steps(Layout operand, const Product& product);
+
+/// The box that each warp stages and sends at a time in a TMA store.
+struct Piece {
+  Axis outer, inner;
+  int rows, columns;
+  Layout walk;  // with one piece's registers first
+  int registers;
+};
+std::optional<Piece> plan_piece(const Box& box, Scalar type, const Layout& layout);
+
+/// A Fold combines registers and lanes. If its results have an axis that its layout lacks, that one numbers the warps.
+Layout result_layout(const Fold& fold, const Layout& layout);
+
+/// The axis that an index is, alone or modulo a power of two.
+Axis plain_axis(const Expr& index);
+
+}  // namespace tilec

@@ -1,0 +1,28 @@
+// What a producer warp can work out by itself: scalars that owe nothing to tiles or to stores.
+#pragma once
+
+#include "analysis/effects.h"
+
+namespace tilec {
+
+class ProducerView {
+ public:
+  explicit ProducerView(const Block& body);
+
+  bool sees(const Expr& expr) const;
+  /// Whether it can take the same way through a branch or a loop as the consumers.
+  bool follows(const Stmt& control) const;
+
+ private:
+  void hide(const Block& block, bool is_followed);
+
+  Tensors stored_;
+  Symbols hidden_;
+};
+
+inline bool is_tma_load(const Stmt& stmt) {
+  const auto* store = stmt.as<Store>();
+  return store != nullptr && store->via == Via::tma && store->tensor->role == Role::on_chip;
+}
+
+}  // namespace tilec

@@ -1,0 +1,38 @@
+// Every choice that the passes apply.
+#pragma once
+
+#include <map>
+
+#include "tree/stmt.h"
+
+namespace tilec {
+
+struct AxisSchedule {
+  int64_t tile = 1;   // the length of a run; of a held axis, the most that it can be
+  int size = 1;       // the elements kept for a run: the length, rounded up to what threads can share
+  bool held = false;  // a whole axis that is on chip all at once
+};
+
+struct LoopSchedule {
+  int stages = 0;  // 0: the block's
+  int unroll = 0;
+};
+
+/// For one `parallel` block.
+struct BlockSchedule {
+  std::unordered_map<Axis, AxisSchedule> axes;
+  std::map<std::string, LoopSchedule> loops;  // by name
+  std::map<std::string, Via> copies;          // by tensor; otherwise the fastest that serves
+  int stages = 1;
+  int warps = 4;
+  bool specialize = false;
+  bool persistent = false;
+  std::vector<std::string> order;  // of the block's variables, slowest first; empty: as written
+  int group = 1;                   // runs of the next to last variable that are walked together
+  bool keeps_operands = true;      // a product's row operand that its loop does not change stays in registers
+};
+
+/// By `Parallel::number`.
+using Schedule = std::map<int, BlockSchedule>;
+
+}  // namespace tilec

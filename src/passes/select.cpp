@@ -1,0 +1,329 @@
+// Picks each dot's instruction and sides, and how its operands reach them.
+//
+//     let a = x[m, k];  let b = w[n, k];  acc = dot[k](a, b, acc);
+//  -> a_tile[m, k] = x[m, k] via tma;  b_tile[n, k] = w[n, k] via tma;  acc = product(a_tile, b_tile);
+//
+// A dot that no instruction serves becomes a loop over its depth, with both operands in shared memory.
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "layout/banks.h"
+#include "passes/passes.h"
+#include "passes/producer.h"
+#include "passes/stage.h"
+#include "passes/tidy.h"
+#include "target/matrix.h"
+
+namespace tilec {
+namespace {
+
+constexpr int kMostKeptWords = 32;  // of registers, for an operand that outlives its loop
+constexpr int kLongestBox = 256;
+
+Expr dot_in(const Stmt& stmt) {
+  if (!stmt.as<Let>() && !stmt.as<Assign>()) return nullptr;
+  Expr value = exprs_of(stmt)[0];
+  return value->op == Op::dot ? value : nullptr;
+}
+
+/// Casts operands, exactly, to a type that the matrix units take.
+void widen_operands(Block& block, const Target& target) {
+  Block out;
+  for (Stmt& stmt : block) {
+    if (const Expr dot = dot_in(stmt)) {
+      std::vector<Expr> args = dot->args;
+      const std::optional<Scalar> input = matrix_input(target, args[0]->type);
+      for (size_t side = 0; side < 2 && input && input == matrix_input(target, dot->args[1]->type); ++side) {
+        if (args[side]->type != *input) args[side] = let_of(args[side]->symbol()->name, cast(*input, args[side]), stmt.where, out);
+      }
+      *exprs_of(stmt)[0] = with_args(dot, args);
+    }
+    out.push_back(std::move(stmt));
+  }
+  block = std::move(out);
+}
+
+class Selector {
+ public:
+  Selector(const Launch& launch, const Context& context, Bounds& bounds)
+      : context_(context), schedule_(context.schedule.at(launch.number)), bounds_(bounds), producer_(launch.body), stored_(Effects(launch.body).stored) {
+    survey(launch.body, 0);
+    for (const auto& [dot, depth] : dots_) plan(dot, depth);
+  }
+
+  void rewrite_block(Block& block, bool producer_follows) {
+    Block out;
+    std::vector<Symbol> waiting;
+    for (Stmt& stmt : block) {
+      // An operand is staged as late as can be, but outside the loops that it is the same for.
+      if (!waiting.empty()) {
+        Symbols used;
+        each_stmt({stmt}, [&](const Stmt& inner) {
+          if (const Expr dot = dot_in(inner)) used.insert({dot->args[0]->symbol(), dot->args[1]->symbol()});
+        });
+        std::erase_if(waiting, [&](const Symbol& symbol) {
+          if (used.contains(symbol)) stage(symbol, producer_follows, out);
+          return used.contains(symbol);
+        });
+      }
+      for (const Symbol& symbol : symbols_bound(stmt)) {
+        if (operands_.contains(symbol)) waiting.push_back(symbol);
+      }
+      for (Block* inner : blocks_of(stmt)) rewrite_block(*inner, producer_follows && producer_.follows(stmt));
+      if (const Expr dot = dot_in(stmt)) {
+        multiply(stmt, dot, out);
+      } else {
+        out.push_back(std::move(stmt));
+      }
+    }
+    block = std::move(out);
+  }
+
+ private:
+  struct Definition {
+    Expr value;
+    int loop_depth = 0;
+    Span where;
+  };
+  struct Operand {
+    Axis depth;
+    bool is_kept = false;  // also loaded into registers, once
+    std::optional<Buffer> buffer;
+    Expr kept;
+  };
+  struct Plan {
+    Product product;
+    enum class Rows : uint8_t { shared, kept, computed } rows = Rows::shared;
+  };
+
+  void survey(const Block& block, int loop_depth) {
+    for (const Stmt& stmt : block) {
+      const Expr dot = dot_in(stmt);
+      bool follows_dot = dot != nullptr;
+      each_symbol_read(stmt, [&](const Symbol& symbol) { follows_dot |= from_dots_.contains(symbol); });
+      for (const Symbol& symbol : symbols_bound(stmt)) {
+        definitions_[symbol] = {stmt.as<Let>() ? stmt.as<Let>()->value : nullptr, loop_depth, stmt.where};
+        if (follows_dot || symbol->is_mutable) from_dots_.insert(symbol);
+      }
+      if (dot) dots_.emplace_back(dot, loop_depth), reduced_ = unite(reduced_, dot->contracted());
+      if (const auto* fold = stmt.as<Fold>()) reduced_ = unite(reduced_, fold->axes);
+      for (const Block* inner : blocks_of(stmt)) survey(*inner, loop_depth + (stmt.as<If>() ? 0 : 1));
+    }
+  }
+
+  /// The load that an operand is, with any padding folded into its mask.
+  Expr source_of(const Symbol& symbol) const {
+    const Expr value = definitions_.at(symbol).value;
+    if (!value || symbol->is_mutable || value->axes != symbol->axes) return nullptr;
+    Expr source = value;
+    if (value->op == Op::select && value->args[1]->op == Op::ref) {
+      const Expr inner = source_of(value->args[1]->symbol());
+      if (!inner || !same(inner->fill(), value->args[2]) || axes_of(inner->indices()) != value->axes) return nullptr;
+      source = load(inner->tensor(), inner->indices(), both(inner->mask(), value->args[0]), inner->fill());
+    }
+    if (source->op != Op::load || source->tensor()->role == Role::on_chip || stored_.contains(source->tensor())) return nullptr;
+    const bool reads_variable = any_node(source, [](const Expr& e) { return e->op == Op::ref && e->symbol()->is_mutable; });
+    return reads_variable ? nullptr : source;
+  }
+
+  const MatrixInstruction* instruction_for(const Product& product) const {
+    const int warps = schedule_.warps;
+    for (const MatrixInstruction* candidate : context_.target.instructions) {
+      const int columns = candidate->is_asynchronous() ? 2 * candidate->columns : candidate->columns;
+      if (candidate->input == product.a->type && candidate->input == product.b->type && warps % candidate->warps() == 0 &&
+          product.rows->size % candidate->rows == 0 && product.columns->size % columns == 0 &&
+          product.depth->size % candidate->depth == 0) {
+        return candidate;
+      }
+    }
+    return nullptr;
+  }
+
+  /// An axis that nothing reduces makes the better rows, since a row stays within a warp; after that, the one that lets
+  /// an earlier product's result stay in registers. Dots with the same axes take the same sides.
+  void choose_sides(Product& product) {
+    const Axes pair = unite({product.rows}, {product.columns});
+    auto known = std::find_if(rows_of_.begin(), rows_of_.end(), [&](const auto& entry) { return entry.first == pair; });
+    if (known == rows_of_.end()) {
+      const auto merit = [&](const Axis& axis, const Expr& operand) {
+        const bool is_tall = axis->size % context_.target.instructions[0]->rows == 0;
+        return (contains(reduced_, axis) ? 0 : 4) + (is_tall ? 2 : 0) + (from_dots_.contains(operand->symbol()) ? 1 : 0);
+      };
+      const bool swaps = merit(product.columns, product.b) > merit(product.rows, product.a);
+      known = rows_of_.insert(known, {pair, swaps ? product.columns : product.rows});
+    }
+    if (known->second == product.rows) return;
+    std::swap(product.rows, product.columns);
+    std::swap(product.a, product.b);
+  }
+
+  void plan(const Expr& dot, int loop_depth) {
+    Plan& plan = plans_[dot];
+    Product& product = plan.product = {.a = dot->args[0], .b = dot->args[1], .depth = dot->contracted().back()};
+    const Axes rows = without(product.a->axes, {product.depth});
+    const Axes columns = without(product.b->axes, {product.depth});
+    if (dot->contracted().size() == 1 && rows.size() == 1 && columns.size() == 1) {
+      product.rows = rows[0];
+      product.columns = columns[0];
+      choose_sides(product);
+      product.instruction = instruction_for(product);
+    }
+    const Symbol& a = product.a->symbol();
+    if (product.instruction != nullptr && from_dots_.contains(a) && !source_of(a)) {
+      plan.rows = Plan::Rows::computed;
+    } else if (product.instruction != nullptr && schedule_.keeps_operands && definitions_.at(a).loop_depth < loop_depth) {
+      const int sharing_warps = std::min(schedule_.warps, product.rows->size / 16);
+      const int words = product.rows->size * product.depth->size * bytes_of(a->type) / (4 * context_.target.lanes * sharing_warps);
+      if (words <= kMostKeptWords) plan.rows = Plan::Rows::kept;
+    }
+    if (plan.rows != Plan::Rows::computed) operands_[a].depth = product.depth;
+    if (plan.rows == Plan::Rows::kept) operands_[a].is_kept = true;
+    operands_[product.b->symbol()].depth = product.depth;
+  }
+
+  /// For a load that TMA can make: the scalar condition under which it brings just what the mask asks for.
+  Expr tma_is_exact(const Expr& source, const Buffer& buffer, Expr& residue) {
+    const Axes& order = buffer.order;
+    if (order.size() != 2 || widest_hardware_swizzle(order[1]->size * bytes_of(source->type)) == 0) return nullptr;
+    if (order[0]->size % 8 != 0 || (order[0]->size > kLongestBox && order[0]->size % kLongestBox != 0)) return nullptr;
+    if (axes_of(source->indices()).size() != 2) return nullptr;
+    for (const Expr& index : source->indices()) {
+      if (!is_stable(index) || !producer_.sees(index)) return nullptr;
+    }
+    const std::optional<Box> box = box_of(Access::of(source), bounds_);
+    if (!box || box->along[0] != order[1]) return nullptr;
+    residue = box->residue;
+    Expr is_exact = boolean(true);
+    for (const Expr& part : conjuncts(residue)) {
+      const std::optional<Linear> slack = bounds_.may_wrap(part) ? std::nullopt : slack_of(part);
+      const std::optional<Linear> least = slack ? least_over_axes(*slack) : std::nullopt;
+      if (!least && !part->axes.empty()) return nullptr;
+      is_exact = both(is_exact, least ? not_negative(*least) : part);
+    }
+    return is_exact;
+  }
+
+  void copy(const Expr& source, const Buffer& buffer, bool producer_follows, const Span& where, Block& out) {
+    const Target& target = context_.target;
+    const auto pinned = schedule_.copies.find(source->tensor()->name);
+    const auto allows = [&](Via via) { return pinned == schedule_.copies.end() || pinned->second == via; };
+    const bool fills_zero = same(source->fill(), zero(source->type));
+    Store store = buffer.store(source);
+    Expr residue;
+    const bool may_use_tma = allows(Via::tma) && fills_zero && target.tma && schedule_.specialize && producer_follows;
+    if (const Expr is_exact = may_use_tma ? tma_is_exact(source, buffer, residue) : nullptr) {
+      store.via = Via::tma;
+      store.value = load(source->tensor(), source->indices());
+      out.emplace_back(store, where);
+      if (is_true(is_exact)) return;
+      // TMA clips at the tensor's end, not at the range's.
+      If clear{negation(is_exact), {}, {}};
+      clear.then.emplace_back(Store{buffer.tensor, buffer.indices(), source->fill(), negation(residue)}, where);
+      clear.then.emplace_back(Sync{Sync::Kind::barrier}, where);
+      out.emplace_back(std::move(clear), where);
+      return;
+    }
+    const Vector vector = widest_vector(Access::of(source), buffer.order.back(), 16, bounds_);
+    if (allows(Via::async) && fills_zero && target.async_copies && vector.has_uniform_mask &&
+        vector.width * bits_of(source->type) >= 32 && vector.width > 1) {
+      store.via = Via::async;
+    } else if (allows(Via::direct)) {
+      store.value = let_of(source->tensor()->name, source, where, out);
+    } else {
+      throw Unservable(Error(where, "`{}` cannot be copied in the way that the schedule pins", source->tensor()->name)
+                           .help("`async` and `tma` need a unit stride and rows that start on 16 bytes; `tma` also needs "
+                                 "sm_90, `specialize = true` and indices that are a scalar plus an axis"));
+    }
+    out.emplace_back(store, where);
+  }
+
+  void stage(const Symbol& symbol, bool producer_follows, Block& out) {
+    Operand& operand = operands_.at(symbol);
+    const Span& where = definitions_.at(symbol).where;
+    const Expr source = source_of(symbol);
+    const Axis contiguous = source ? contiguous_axis(Access::of(source), context_.facts) : nullptr;
+    const Axes order = with_innermost(symbol->axes, contiguous ? contiguous : operand.depth);
+    const Buffer& buffer = operand.buffer.emplace(symbol->name + "_tile", symbol->type, order, where, out);
+    if (source) {
+      copy(source, buffer, producer_follows, where, out);
+    } else {
+      out.emplace_back(buffer.store(ref(symbol)), where);
+    }
+    if (operand.is_kept) operand.kept = let_of(symbol->name, load(buffer.tensor, buffer.indices()), where, out);
+  }
+
+  Expr staged(const Expr& operand, const std::unordered_map<Axis, Expr>& replacements = {}) const {
+    const Buffer& buffer = *operands_.at(operand->symbol()).buffer;
+    return load(buffer.tensor, buffer.indices(replacements));
+  }
+
+  void multiply(const Stmt& stmt, const Expr& dot, Block& out) {
+    const Plan& plan = plans_.at(dot);
+    Product product = plan.product;
+    const auto* let = stmt.as<Let>();
+    const Symbol result = let != nullptr ? let->symbol : stmt.as<Assign>()->symbol;
+    const bool is_in_place = result->axes == dot->axes && (result->is_mutable || product.instruction != nullptr);
+    product.sum = is_in_place ? result : make_symbol(result->name, result->type, dot->axes, true);
+    const bool starts_empty = dot->args.size() == 2 && product.instruction != nullptr && product.instruction->is_asynchronous();
+    const Expr start = dot->args.size() == 2 ? zero(dot->type) : dot->args[2];
+    if (let != nullptr || !is_in_place) {
+      out.push_back(starts_empty ? Stmt(Array{product.sum, 0}, stmt.where) : Stmt(Let{product.sum, start}, stmt.where));
+    } else if (!starts_empty && !same(start, ref(result))) {
+      out.emplace_back(Assign{result, start}, stmt.where);
+    }
+    if (product.instruction == nullptr) {
+      out.push_back(scalar_loops(product, dot->contracted(), stmt.where));
+    } else {
+      product.accumulate = boolean(!starts_empty);
+      if (plan.rows == Plan::Rows::kept) product.a = operands_.at(product.a->symbol()).kept;
+      if (plan.rows == Plan::Rows::shared) product.a = staged(product.a);
+      product.b = staged(product.b);
+      out.emplace_back(product, stmt.where);
+    }
+    if (is_in_place) return;
+    out.push_back(let != nullptr ? Stmt(Let{result, ref(product.sum)}, stmt.where) : Stmt(Assign{result, ref(product.sum)}, stmt.where));
+  }
+
+  Stmt scalar_loops(const Product& product, const Axes& depths, const Span& where) const {
+    std::unordered_map<Axis, Expr> steps;
+    for (const Axis& depth : depths) steps[depth] = ref(make_symbol(depth->name, Scalar::index));
+    Block body;
+    const auto factor = [&](const Expr& operand) {
+      return cast(product.sum->type, let_of(operand->symbol()->name, staged(operand, steps), where, body));
+    };
+    const Expr a = factor(product.a);
+    const Expr b = factor(product.b);
+    body.emplace_back(Assign{product.sum, ref(product.sum) + a * b}, where);
+    for (const Axis& depth : depths) {
+      Stmt loop(Loop{steps[depth]->symbol(), integer(0), integer(depth->size), integer(1), std::move(body), depth == depths[0] ? 4 : 1}, where);
+      body = {std::move(loop)};
+    }
+    return body[0];
+  }
+
+  const Context& context_;
+  const BlockSchedule& schedule_;
+  Bounds& bounds_;
+  ProducerView producer_;
+  Tensors stored_;
+  std::unordered_map<Symbol, Definition> definitions_;
+  Symbols from_dots_;
+  Axes reduced_;
+  std::vector<std::pair<Expr, int>> dots_;  // with their loop depths
+  std::vector<std::pair<Axes, Axis>> rows_of_;
+  std::unordered_map<Expr, Plan> plans_;
+  std::unordered_map<Symbol, Operand> operands_;  // that are staged
+};
+
+}  // namespace
+
+void select_instructions(Kernel& kernel, const Context& context) {
+  Bounds bounds(context.facts, kernel);
+  each_launch(kernel, [&](Launch& launch) {
+    each_block(launch.body, [&](Block& block) { widen_operands(block, context.target); });
+    Selector(launch, context, bounds).rewrite_block(launch.body, true);
+    remove_dead(launch.body);
+  });
+}
+
+}  // namespace tilec

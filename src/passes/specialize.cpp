@@ -1,0 +1,176 @@
+// Moves TMA loads to a producer warp, which runs ahead of the consumers through rings of buffers.
+//
+//     for k { buffer = a[..] via tma; product(buffer); }
+//  -> producer: for k { reserve; buffer[slot] = a[..] via tma; publish; }
+//     consumer: for k { acquire; product(buffer[slot]); release; }
+//
+// The producer is the slice of the program that the loads need. Each role counts its own way round a ring, so rings run
+// on across loops and runs.
+#include <algorithm>
+#include <map>
+
+#include "passes/passes.h"
+#include "passes/producer.h"
+#include "passes/stage.h"
+#include "passes/tidy.h"
+
+namespace tilec {
+
+ProducerView::ProducerView(const Block& body) : stored_(Effects(body).stored) {
+  for (size_t before = SIZE_MAX; before != hidden_.size();) {
+    before = hidden_.size();
+    hide(body, true);
+  }
+}
+
+bool ProducerView::sees(const Expr& expr) const {
+  return !any_node(expr, [&](const Expr& part) {
+    if (part->op == Op::ref) return !part->axes.empty() || hidden_.contains(part->symbol());
+    return part->op == Op::load && (stored_.contains(part->tensor()) || part->tensor()->role == Role::on_chip);
+  });
+}
+
+bool ProducerView::follows(const Stmt& control) const {
+  const std::vector<Expr> exprs = exprs_of(control);
+  const auto* loop = control.as<Loop>();
+  return !control.as<While>() && (loop == nullptr || !Effects(loop->body).breaks) &&
+         std::all_of(exprs.begin(), exprs.end(), [&](const Expr& expr) { return sees(expr); });
+}
+
+void ProducerView::hide(const Block& block, bool is_followed) {
+  for (const Stmt& stmt : block) {
+    const auto* assign = stmt.as<Assign>();
+    const bool is_seen = is_followed && !stmt.as<Fold>() && !stmt.as<Atomic>() && follows(stmt);
+    if (!is_seen) {
+      for (const Symbol& symbol : assign != nullptr ? std::vector{assign->symbol} : symbols_bound(stmt)) hidden_.insert(symbol);
+    }
+    for (const Block* inner : blocks_of(stmt)) hide(*inner, is_seen);
+  }
+}
+
+namespace {
+
+bool is_producers(const Stmt& stmt) {
+  const auto* sync = stmt.as<Sync>();
+  return is_tma_load(stmt) || (sync != nullptr && (sync->kind == Sync::Kind::reserve || sync->kind == Sync::Kind::publish));
+}
+
+class RingBuilder {
+ public:
+  Block declarations;
+
+  void build(Block& block, int depth) {
+    for (Stmt& stmt : block) {
+      const auto* loop = stmt.as<Loop>();
+      for (Block* inner : blocks_of(stmt)) build(*inner, loop != nullptr ? std::max(loop->stages, 1) : depth);
+    }
+    if (std::none_of(block.begin(), block.end(), is_tma_load)) return;
+
+    std::vector<Block> before(block.size());
+    std::vector<Block> after(block.size());
+    Tensors replaced;
+    for (const auto& [phases, group] : group_by_use(block)) {
+      const Span where = block[group.copies.back()].where;
+      Ring ring{make_symbol(block[group.copies[0]].as<Store>()->value->tensor()->name + "_slot", Scalar::i32, {}, true), depth, {}};
+      const auto sync = [&](Sync::Kind kind) { return Stmt(Sync{kind, 0, {ring.slot}}, where); };
+      Block& fill = after[group.copies.back()];
+      fill.push_back(sync(Sync::Kind::reserve));
+      for (const size_t copy : group.copies) {
+        const Tensor plain = block[copy].as<Store>()->tensor;
+        ring.tensors.push_back(with_slots(plain, depth));
+        for (Stmt& stmt : block) use_slot(stmt, plain, ring.tensors.back(), cast(Scalar::index, ref(ring.slot)));
+        declarations.emplace_back(Temp{ring.tensors.back()}, where);
+        replaced.insert(plain);
+        fill.push_back(block[copy]);
+      }
+      fill.push_back(sync(Sync::Kind::publish));
+      before[group.first_use].push_back(sync(Sync::Kind::acquire));
+      after[group.last_use].push_back(sync(Sync::Kind::release));
+      declarations.emplace_back(std::move(ring), where);
+    }
+    Block out;
+    for (size_t i = 0; i < block.size(); ++i) {
+      append(out, std::move(before[i]));
+      const auto* temp = block[i].as<Temp>();
+      if (!is_tma_load(block[i]) && (temp == nullptr || !replaced.contains(temp->tensor))) out.push_back(std::move(block[i]));
+      append(out, std::move(after[i]));
+    }
+    block = std::move(out);
+  }
+
+ private:
+  struct Group {
+    std::vector<size_t> copies;
+    size_t first_use = SIZE_MAX, last_use = 0;
+  };
+
+  /// Buffers share a ring if they are needed, and done with, within the same unbroken run of products.
+  static std::map<std::pair<int, int>, Group> group_by_use(const Block& block) {
+    std::vector<int> phases;
+    std::vector<Effects> effects;
+    int phase = 0;
+    for (const Stmt& stmt : block) {
+      const bool continues = stmt.as<Product>() || stmt.as<Temp>() || stmt.as<Array>() || is_tma_load(stmt);
+      phases.push_back(continues ? phase : phase + 1);
+      phase += continues ? 0 : 2;
+      effects.emplace_back(stmt);
+    }
+    std::map<std::pair<int, int>, Group> groups;
+    for (size_t copy = 0; copy < block.size(); ++copy) {
+      if (!is_tma_load(block[copy])) continue;
+      const Tensor& buffer = block[copy].as<Store>()->tensor;
+      std::vector<size_t> uses;
+      for (size_t i = copy + 1; i < block.size(); ++i) {
+        if (effects[i].loaded.contains(buffer) || effects[i].stored.contains(buffer)) uses.push_back(i);
+      }
+      Group& group = groups[{phases[uses.at(0)], phases[uses.back()]}];
+      group.copies.push_back(copy);
+      group.first_use = std::min(group.first_use, uses.front());
+      group.last_use = std::max(group.last_use, uses.back());
+    }
+    return groups;
+  }
+};
+
+Block slice_for_producer(const Block& block, Symbols& wanted) {
+  Block slice;
+  for (auto stmt = block.rbegin(); stmt != block.rend(); ++stmt) {
+    const auto* let = stmt->as<Let>();
+    const auto* assign = stmt->as<Assign>();
+    bool keeps = is_producers(*stmt) || (let != nullptr && wanted.contains(let->symbol)) ||
+                 (assign != nullptr && wanted.contains(assign->symbol));
+    Stmt copy = *stmt;
+    for (Block* inner : blocks_of(copy)) {
+      *inner = slice_for_producer(*inner, wanted);
+      keeps |= !inner->empty();
+    }
+    if (!keeps) continue;
+    each_symbol_read(copy, [&](const Symbol& symbol) { wanted.insert(symbol); });
+    slice.push_back(std::move(copy));
+  }
+  std::reverse(slice.begin(), slice.end());
+  return slice;
+}
+
+}  // namespace
+
+void specialize_warps(Kernel& kernel, const Context&) {
+  each_launch(kernel, [](Launch& launch) {
+    RingBuilder rings;
+    rings.build(launch.body, 1);
+    if (rings.declarations.empty()) return;
+    Roles roles;
+    Symbols wanted;
+    for (size_t before = SIZE_MAX; before != wanted.size();) {
+      before = wanted.size();
+      roles.producer = slice_for_producer(launch.body, wanted);
+    }
+    each_block(launch.body, [](Block& block) { std::erase_if(block, is_producers); });
+    remove_dead(launch.body);
+    roles.consumer = std::move(launch.body);
+    launch.body = std::move(rings.declarations);
+    launch.body.emplace_back(std::move(roles));
+  });
+}
+
+}  // namespace tilec

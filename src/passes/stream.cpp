@@ -1,0 +1,185 @@
+// Lets copies run while the threads compute. A loop's asynchronous copies are issued some trips early, into a ring:
+//
+//     for k { tile = a[k] via async; use(tile); }
+//  -> fill the first trips' slots;  for k { await the oldest; tile[next slot] = a[k + ahead] via async; use(tile[slot]); }
+//
+// A product's result leaves through TMA where it can, so that the next run starts while it is written.
+#include <algorithm>
+
+#include "passes/moves.h"
+#include "passes/passes.h"
+#include "passes/stage.h"
+#include "passes/tidy.h"
+
+namespace tilec {
+namespace {
+
+bool is_async_copy(const Stmt& stmt) { return stmt.as<Store>() && stmt.as<Store>()->via == Via::async; }
+
+/// The copies of a loop's body that can be issued for a later trip, with the values that they need.
+Block early_work(const Stmt& stmt, const Tensors& stored) {
+  const Loop& loop = *stmt.as<Loop>();
+  Effects varying(loop.body);
+  varying.stored = stored;
+  Block work;
+  for (const Stmt& inner : loop.body) {
+    const auto* let = inner.as<Let>();
+    const bool is_plain_value = let != nullptr && !let->symbol->is_mutable && !varying.assigned.contains(let->symbol);
+    if ((!is_plain_value && !is_async_copy(inner)) || varying.changes(is_plain_value ? let->value : inner.as<Store>()->value)) continue;
+    if (is_plain_value) varying.bound.erase(let->symbol);
+    work.push_back(inner);
+  }
+  remove_dead(work);
+  return work;
+}
+
+/// Takes the early copies out of the loop, and fills the ring in `out`. Returns what each trip must start with.
+Block stream_loop(Stmt& stmt, Block work, Block& out) {
+  Loop& loop = *stmt.as<Loop>();
+  const Span& where = stmt.where;
+  const int ahead = loop.stages - 1;
+  const Symbol slot = make_symbol("slot", Scalar::index);
+  const Symbol filled = make_symbol("slot", Scalar::index);
+  Sync await{Sync::Kind::await_copies, ahead - 1};
+  for (Stmt& copy : work) {
+    if (!is_async_copy(copy)) continue;
+    const Tensor plain = copy.as<Store>()->tensor;
+    await.tensors.push_back(with_slots(plain, loop.stages));
+    out.emplace_back(Temp{await.tensors.back()}, copy.where);
+    use_slot(copy, plain, await.tensors.back(), ref(filled));
+    std::erase_if(loop.body, [&](const Stmt& inner) {
+      return inner.as<Temp>() ? inner.as<Temp>()->tensor == plain : is_async_copy(inner) && inner.as<Store>()->tensor == plain;
+    });
+    use_slot(stmt, plain, await.tensors.back(), ref(slot));
+  }
+  // Every trip commits a group, empty or not, so that the groups can be counted.
+  const auto issue = [&](const Expr& index, const Expr& into, Block& to) {
+    to.emplace_back(If{less(index, loop.to), cloned(work, {{loop.index, index}, {filled, into}}), {}}, where);
+    to.emplace_back(Sync{Sync::Kind::commit_copies}, where);
+  };
+  Loop prologue{make_symbol("stage", Scalar::index), integer(0), integer(ahead), integer(1), {}, 1};
+  issue(loop.from + ref(prologue.index) * loop.step, ref(prologue.index), prologue.body);
+  out.emplace_back(std::move(prologue), where);
+
+  Block body;
+  body.emplace_back(Let{slot, maximum(ref(loop.index) - loop.from, integer(0)) / loop.step % loop.stages}, where);
+  body.emplace_back(await, where);
+  body.emplace_back(Sync{Sync::Kind::barrier}, where);
+  issue(ref(loop.index) + loop.step * ahead, (ref(slot) + ahead) % loop.stages, body);
+  return body;
+}
+
+/// Awaits the copies that no ring has taken, just after the last of each run of them.
+void await_in_place(Block& block) {
+  Block out;
+  std::vector<Tensor> in_flight;
+  for (Stmt& stmt : block) {
+    if (!in_flight.empty() && !is_async_copy(stmt) && !stmt.as<Temp>()) {
+      out.emplace_back(Sync{Sync::Kind::commit_copies}, stmt.where);
+      out.emplace_back(Sync{Sync::Kind::await_copies, 0, {}, std::exchange(in_flight, {})}, stmt.where);
+    }
+    if (is_async_copy(stmt)) in_flight.push_back(stmt.as<Store>()->tensor);
+    out.push_back(std::move(stmt));
+  }
+  block = std::move(out);
+}
+
+void stream_loads(Block& block, const Tensors& stored) {
+  Block out;
+  for (Stmt& stmt : block) {
+    const auto* loop = stmt.as<Loop>();
+    const bool streams = loop != nullptr && loop->stages > 1 && !Effects(loop->body).breaks &&
+                         std::any_of(loop->body.begin(), loop->body.end(), is_async_copy);
+    Block work = streams ? early_work(stmt, stored) : Block();
+    const Block opening = work.empty() ? Block() : stream_loop(stmt, std::move(work), out);
+    for (Block* inner : blocks_of(stmt)) {
+      stream_loads(*inner, stored);
+      inner->insert(inner->begin(), opening.begin(), opening.end());
+    }
+    out.push_back(std::move(stmt));
+  }
+  await_in_place(out);
+  block = std::move(out);
+}
+
+class StoreStreamer {
+ public:
+  StoreStreamer(const Launch& launch, const BlockSchedule& schedule, Bounds& bounds) : warps_(launch.warps), schedule_(schedule), bounds_(bounds) {
+    each_stmt(launch.body, [&](const Stmt& stmt) {
+      for (const Access& access : accesses_of(stmt)) ++accesses_[access.tensor];
+      if (stmt.as<Product>()) sums_.push_back(*stmt.layout);
+    });
+  }
+
+  Block declarations;
+
+  void visit(Block& block) {
+    for (Stmt& stmt : block) {
+      const auto* loop = stmt.as<Loop>();
+      const bool repeats = stmt.as<While>() || (loop != nullptr && !loop->deals_runs);
+      if (repeats) loops_.push_back(loop);
+      for (Block* inner : blocks_of(stmt)) visit(*inner);
+      if (repeats) loops_.pop_back();
+      if (auto* store = stmt.as<Store>(); store != nullptr && store->via == Via::direct) try_tma(*store, *stmt.layout);
+    }
+  }
+
+ private:
+  /// TMA stores land in no particular order, so no two trips may write one element.
+  bool is_written_once(const Box& box) const {
+    return std::all_of(loops_.begin(), loops_.end(), [&](const Loop* loop) {
+      for (size_t d = 0; loop != nullptr && d < box.corner.size(); ++d) {
+        const Linear rest = Linear(box.corner[d]).plus(Linear(ref(loop->index)), -1);
+        const bool is_apart = integer_value(loop->step) >= (box.along[d] ? box.along[d]->size : 1);
+        if (is_apart && !mentions(rest.expr(), loop->index) && !Effects(loop->body).changes(rest.expr())) return true;
+      }
+      return false;
+    });
+  }
+
+  void try_tma(Store& store, const Layout& layout) {
+    const auto pinned = schedule_.copies.find(store.tensor->name);
+    if (pinned != schedule_.copies.end() && pinned->second != Via::tma) return;
+    if (store.tensor->role == Role::on_chip || accesses_[store.tensor] != 1) return;
+    if (std::find(sums_.begin(), sums_.end(), layout) == sums_.end()) return;
+    const std::optional<Box> box = box_of({store.tensor, store.indices, store.mask, true}, bounds_);
+    if (!box || !is_true(box->residue) || !is_written_once(*box)) return;
+    for (const Expr& corner : box->corner) {
+      if (!bounds_.proves(at_most(integer(0), corner))) return;
+    }
+    const std::optional<Piece> piece = plan_piece(*box, store.tensor->type, layout);
+    if (!piece) return;
+    const int boxes = count_of(layout.registers) / piece->registers % 2 == 0 ? 2 : 1;
+    store.via = Via::tma;
+    store.staging = make_tensor({.name = store.tensor->name + "_boxes",
+                                 .type = store.tensor->type,
+                                 .role = Role::on_chip,
+                                 .shape = {integer(warps_), integer(boxes), integer(piece->rows), integer(piece->columns)},
+                                 .where = store.tensor->where});
+    declarations.emplace_back(Temp{store.staging});
+  }
+
+  int warps_;
+  const BlockSchedule& schedule_;
+  Bounds& bounds_;
+  std::unordered_map<Tensor, int> accesses_;
+  std::vector<Layout> sums_;
+  std::vector<const Loop*> loops_;  // null for a While
+};
+
+}  // namespace
+
+void stream_copies(Kernel& kernel, const Context& context) {
+  Bounds bounds(context.facts, kernel);
+  each_launch(kernel, [&](Launch& launch) {
+    if (context.target.tma) {
+      StoreStreamer stores(launch, context.schedule.at(launch.number), bounds);
+      stores.visit(launch.body);
+      launch.body.insert(launch.body.begin(), stores.declarations.begin(), stores.declarations.end());
+    }
+    stream_loads(launch.body, Effects(launch.body).stored);
+    remove_dead(launch.body);
+  });
+}
+
+}  // namespace tilec

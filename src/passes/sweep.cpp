@@ -1,0 +1,252 @@
+// Turns each whole axis that is not held into loops, called sweeps.
+//
+//     axis n in N;                      var part[n] = 0;
+//     let v = x[m, n];           ->     for n in tiles(N) { let v = x[m, n]; part += v; }
+//     y[m, n] = v / sum[n](v);          let total = sum[n](part);
+//                                       for n in tiles(N) { let v = x[m, n]; y[m, n] = v / total; }
+//
+// A value with a looped axis is put off, and computed again in each sweep that needs it. A statement that consumes the
+// axis is a sink; neighbouring sinks that do not depend on each other share a sweep. Outside its sweeps, an axis stands
+// for one run's worth of partial results.
+#include "passes/sweep.h"
+
+#include <algorithm>
+
+#include "passes/passes.h"
+
+namespace tilec {
+
+std::vector<Expr> refs(const std::vector<Symbol>& symbols) {
+  std::vector<Expr> exprs;
+  exprs.reserve(symbols.size());
+  for (const Symbol& symbol : symbols) exprs.push_back(ref(symbol));
+  return exprs;
+}
+
+bool is_one_operation(const Combiner& combiner) {
+  const std::vector<Expr>& args = combiner.results[0]->args;
+  return combiner.lets.empty() && combiner.results.size() == 1 && args.size() == 2 && same(args[0], ref(combiner.left[0])) && same(args[1], ref(combiner.right[0]));
+}
+
+std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right,
+                          const Span& where, Block& out) {
+  Substitution values;
+  const auto bind = [&](const Symbol& symbol, const Expr& value) {
+    const Symbol fresh = make_symbol(symbol->name, symbol->type, value->axes);
+    out.emplace_back(Let{fresh, value}, where);
+    return ref(fresh);
+  };
+  const bool is_simple = is_one_operation(combiner);
+  for (size_t i = 0; i < left.size(); ++i) {
+    values[combiner.left[i]] = is_simple ? left[i] : bind(combiner.left[i], left[i]);
+    values[combiner.right[i]] = is_simple ? right[i] : bind(combiner.right[i], right[i]);
+  }
+  for (const Let& let : combiner.lets) values[let.symbol] = bind(let.symbol, substitute(let.value, values));
+  std::vector<Expr> results;
+  results.reserve(left.size());
+  for (const Expr& result : combiner.results) results.push_back(substitute(result, values));
+  return results;
+}
+
+namespace {
+
+class Sweeper {
+ public:
+  explicit Sweeper(const BlockSchedule& schedule) : schedule_(schedule) {}
+
+  /// `open` are the looped axes that a sweep round this block binds. `deferred` gains what the block puts off.
+  Block rewrite_block(Block block, const Axes& open, Block& deferred) {
+    Block out;
+    std::optional<Sweep> sweep;
+    const auto finish = [&] {
+      if (!sweep) return;
+      Block needed = needed_by(sweep->body, deferred);
+      emit_nest(sweep->axes, std::move(needed), std::move(sweep->body), open, out);
+      append(out, std::move(sweep->after));
+      sweep.reset();
+    };
+    // Whatever can run before the sweep does, so that it does not keep a later sink from joining.
+    const auto emit = [&](Stmt stmt) {
+      if (!sweep) return out.push_back(std::move(stmt));
+      const Effects effects(stmt);
+      const bool is_pure = stmt.as<Let>() || stmt.as<Fold>() || stmt.as<Check>() || stmt.as<WholeAxis>();
+      if (is_pure && !depends(effects, sweep->later)) return out.push_back(std::move(stmt));
+      sweep->later.add(stmt);
+      sweep->after.push_back(std::move(stmt));
+    };
+
+    for (Stmt& stmt : block) {
+      if (const auto* whole = stmt.as<WholeAxis>(); whole != nullptr && !schedule_.axes.at(whole->axis).held) {
+        ranges_[whole->axis] = {nullptr, whole->axis, whole->lo, whole->hi};
+        continue;
+      }
+      const std::vector<Symbol> bound = symbols_bound(stmt);
+      const auto* let = stmt.as<Let>();
+      const Axes axes = pending(let != nullptr ? unite(domain_of(stmt), axes_of(let->value->args)) : domain_of(stmt), open);
+      if ((stmt.as<Let>() || stmt.as<Fold>()) && !pending(bound[0]->axes, open).empty()) {
+        for (Stmt& copy : snapshot_variables(stmt)) emit(std::move(copy));
+        deferred.push_back(std::move(stmt));
+      } else if (axes.empty()) {
+        for (Block* inner : blocks_of(stmt)) {
+          Block visible = deferred;
+          *inner = rewrite_block(std::move(*inner), open, visible);
+        }
+        emit(std::move(stmt));
+      } else {
+        Effects effects(needed_by({stmt}, deferred));
+        effects.add(stmt);
+        for (const Axis& axis : axes) effects.add(Stmt(For{ranges_.at(axis), {}}));
+        if (sweep && (sweep->axes != axes || !can_join(effects, stmt, *sweep))) finish();
+        if (!sweep) sweep = Sweep{axes};
+        sweep->later.loaded.insert(effects.loaded.begin(), effects.loaded.end());
+        sweep->later.stored.insert(effects.stored.begin(), effects.stored.end());
+        sweep->later.bound.insert(bound.begin(), bound.end());
+        add_sink(std::move(stmt), *sweep, out);
+      }
+    }
+    finish();
+    return out;
+  }
+
+ private:
+  struct Sweep {
+    Axes axes;
+    Block body, after;
+    Effects later;  // of the sweep and what follows it
+  };
+
+  Axes pending(const Axes& axes, const Axes& open) const {
+    Axes looped;
+    std::copy_if(axes.begin(), axes.end(), std::back_inserter(looped),
+                 [&](const Axis& axis) { return ranges_.contains(axis) && !contains(open, axis); });
+    return looped;
+  }
+
+  static bool depends(const Effects& effects, const Effects& later) {
+    return intersects(effects.read, later.bound) || intersects(effects.read, later.assigned) ||
+           intersects(effects.loaded, later.stored) || later.breaks;
+  }
+
+  static bool can_join(const Effects& effects, const Stmt& sink, const Sweep& sweep) {
+    const bool declares = std::any_of(sweep.after.begin(), sweep.after.end(), [](const Stmt& stmt) { return stmt.as<Temp>() || stmt.as<WholeAxis>(); });
+    return !declares && !sink.as<Print>() && !depends(effects, sweep.later) && !intersects(effects.stored, sweep.later.stored) &&
+           !intersects(effects.stored, sweep.later.loaded);
+  }
+
+  /// A statement that is put off must see variables as they are now.
+  static Block snapshot_variables(Stmt& stmt) {
+    Block copies;
+    Substitution snapshots;
+    each_symbol_read(stmt, [&](const Symbol& symbol) {
+      if (!symbol->is_mutable || snapshots.contains(symbol)) return;
+      const Symbol copy = make_symbol(symbol->name, symbol->type, symbol->axes);
+      copies.emplace_back(Let{copy, ref(symbol)}, stmt.where);
+      snapshots[symbol] = ref(copy);
+    });
+    edit_exprs(stmt, [&](const Expr& expr) { return substitute(expr, snapshots); });
+    return copies;
+  }
+
+  static Block needed_by(const Block& readers, const Block& deferred) {
+    Symbols wanted = Effects(readers).read;
+    Block needed;
+    for (auto stmt = deferred.rbegin(); stmt != deferred.rend(); ++stmt) {
+      const std::vector<Symbol> bound = symbols_bound(*stmt);
+      if (std::none_of(bound.begin(), bound.end(), [&](const Symbol& symbol) { return wanted.contains(symbol); })) continue;
+      each_symbol_read(*stmt, [&](const Symbol& symbol) { wanted.insert(symbol); });
+      needed.push_back(*stmt);
+    }
+    std::reverse(needed.begin(), needed.end());
+    return needed;
+  }
+
+  static void add_sink(Stmt stmt, Sweep& sweep, Block& before) {
+    const Span where = stmt.where;
+    if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::dot) {
+      const Symbol sum = make_symbol(let->symbol->name, let->symbol->type, let->symbol->axes, true, let->symbol->is_named);
+      const Symbol term = make_symbol(let->symbol->name, let->symbol->type, let->value->axes);
+      before.emplace_back(Let{sum, zero(sum->type)}, where);
+      sweep.body.emplace_back(Let{term, let->value}, where);
+      sweep.body.emplace_back(Assign{sum, ref(sum) + ref(term)}, where);
+      sweep.after.emplace_back(Let{let->symbol, ref(sum)}, where);
+    } else if (auto* fold = stmt.as<Fold>()) {
+      // Each element of a run keeps a partial result of its own, so threads meet only once, after the sweep.
+      const Axes domain = domain_of(stmt);
+      Expr exists = boolean(true);
+      for (const Axis& axis : sweep.axes) exists = both(exists, less(axis_index(axis), ref(axis->stop)));
+      std::vector<Symbol> parts;
+      std::vector<Expr> values;
+      for (size_t i = 0; i < fold->results.size(); ++i) {
+        parts.push_back(make_symbol("partial_" + fold->results[i]->name, fold->results[i]->type, domain, true));
+        before.emplace_back(Let{parts[i], fold->identities[i]}, where);
+        values.push_back(select(exists, fold->values[i], fold->identities[i]));
+      }
+      const std::vector<Expr> next = combine(fold->combiner, refs(parts), values, where, sweep.body);
+      for (size_t i = 0; i < parts.size(); ++i) sweep.body.emplace_back(Assign{parts[i], next[i]}, where);
+      fold->values = refs(parts);
+      sweep.after.push_back(std::move(stmt));
+    } else {
+      sweep.body.push_back(std::move(stmt));
+    }
+  }
+
+  /// Scans one run, and joins on what the runs before it came to.
+  void carry_scan(const Stmt& stmt, Block& before, Block& body) const {
+    Fold scan = *stmt.as<Fold>();
+    const std::vector<Symbol> results = scan.results;
+    const Axis axis = scan.axes[0];
+    std::vector<Symbol> carried;
+    for (Symbol& result : scan.results) {
+      carried.push_back(make_symbol("carried", result->type, without(result->axes, {axis}), true));
+      before.emplace_back(Let{carried.back(), zero(result->type)}, stmt.where);
+      result = make_symbol(result->name, result->type, result->axes);
+    }
+    body.emplace_back(scan, stmt.where);
+    const std::vector<Expr> joined = combine(scan.combiner, refs(carried), refs(scan.results), stmt.where, body);
+    const Expr is_first = equals(ref(axis->start), ranges_.at(axis).lo);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Symbol last = make_symbol("last", carried[i]->type, carried[i]->axes);
+      body.emplace_back(Let{results[i], select(is_first, ref(scan.results[i]), joined[i])}, stmt.where);
+      body.emplace_back(Let{last, reindex(ref(results[i]), axis, ref(axis->stop) - 1, nullptr)}, stmt.where);
+      body.emplace_back(Assign{carried[i], ref(last)}, stmt.where);
+    }
+  }
+
+  void emit_nest(const Axes& axes, Block needed, Block sinks, const Axes& open, Block& out) {
+    const Axis& axis = axes.front();
+    const Axes inner_open = unite(open, {axis});
+    const Span where = sinks.back().where;
+    Block values;
+    for (Stmt& stmt : needed) {
+      const auto* fold = stmt.as<Fold>();
+      if (fold != nullptr && fold->is_scan() && fold->axes[0] == axis) {
+        carry_scan(stmt, out, values);
+      } else {
+        values.push_back(std::move(stmt));
+      }
+    }
+    Block deferred;
+    Block body = rewrite_block(std::move(values), inner_open, deferred);
+    if (axes.size() == 1) {
+      append(body, std::move(sinks));
+    } else {
+      Block inner_needed = needed_by(sinks, deferred);
+      emit_nest({axes.begin() + 1, axes.end()}, std::move(inner_needed), std::move(sinks), inner_open, body);
+    }
+    out.emplace_back(For{ranges_.at(axis), std::move(body)}, where);
+  }
+
+  const BlockSchedule& schedule_;
+  std::unordered_map<Axis, Range> ranges_;  // of the looped axes
+};
+
+}  // namespace
+
+void sweep_whole_axes(Kernel& kernel, const Context& context) {
+  each_on_host<Parallel>(kernel.body, [&](Parallel& parallel, Stmt&) {
+    Block deferred;
+    parallel.body = Sweeper(context.schedule.at(parallel.number)).rewrite_block(std::move(parallel.body), {}, deferred);
+  });
+}
+
+}  // namespace tilec

@@ -1,0 +1,25 @@
+// What the scheduler must know about looping over whole axes.
+#pragma once
+
+#include "tree/stmt.h"
+
+namespace tilec {
+
+/// An axis that cannot be looped over, and the statement that is the reason.
+struct Obstacle {
+  std::string reason;  // completes "the axis ..."
+  Span where;
+};
+
+std::unordered_map<Axis, Obstacle> obstacles_to_looping(const Parallel& parallel);
+
+/// Whether a combiner is just `left op right`.
+bool is_one_operation(const Combiner& combiner);
+
+/// A combiner applied to tiles. Its own Lets go to `out`.
+std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right,
+                          const Span& where, Block& out);
+
+std::vector<Expr> refs(const std::vector<Symbol>& symbols);
+
+}  // namespace tilec

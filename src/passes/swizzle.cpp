@@ -1,0 +1,108 @@
+// Derives each on-chip tensor's storage from the layouts that write and read it: the swizzle with the fewest bank
+// conflicts, or the hardware's widest where TMA or an asynchronous product touches it.
+#include <algorithm>
+#include <bit>
+
+#include "layout/banks.h"
+#include "passes/moves.h"
+#include "passes/passes.h"
+#include "target/matrix.h"
+
+namespace tilec {
+namespace {
+
+struct Use {
+  Access access;
+  Move move;
+};
+
+/// The offset that each bit of the lane number adds, if the indices are plain.
+std::optional<std::vector<int64_t>> lane_offsets(const Use& use, const Storage& storage) {
+  std::vector<int64_t> offsets;
+  for (const Digit& digit : use.move.address_lanes) {
+    std::vector<Expr> indices;
+    for (const Expr& index : use.access.indices) {
+      if (!index->axes.empty() && !plain_axis(index)) return std::nullopt;
+      indices.push_back(integer(digit.axis && plain_axis(index) == digit.axis ? digit.stride : 0));
+    }
+    offsets.push_back(*integer_value(plain_offset(*use.access.tensor, storage, indices)));
+  }
+  return offsets;
+}
+
+Storage least_conflicted(const TensorInfo& tensor, const std::vector<Use>& uses, int banks) {
+  constexpr int kFarthestShift = 9;
+  const size_t rank = tensor.shape.size();
+  const int row_bytes = bytes_of(tensor.type) * static_cast<int>(rank == 0 ? 1 : *integer_value(tensor.shape.back()));
+  const int rows = rank < 2 ? 1 : static_cast<int>(*integer_value(tensor.shape[rank - 2]));
+  const Storage plain{row_bytes};
+  if (rows % 8 != 0 || row_bytes % 16 != 0) return plain;
+
+  const int panel = std::min(row_bytes & -row_bytes, 128);
+  const auto cost = [&](const Storage& storage) {
+    int total = 0;
+    for (const Use& use : uses) {
+      std::optional<std::vector<int64_t>> offsets = lane_offsets(use, storage);
+      if (!offsets) continue;
+      for (int64_t& offset : *offsets) offset = swizzled(offset, storage);
+      total += conflict_degree(*offsets, use.move.matrices != 0 ? 16 : use.move.vector.width * bytes_of(tensor.type), banks);
+    }
+    return total;
+  };
+  // Threads and registers add their parts of an offset, which must never carry into the bits that the swizzle reads.
+  const int carry_free_bytes = std::has_single_bit(static_cast<unsigned>(rows)) && std::has_single_bit(static_cast<unsigned>(row_bytes))
+                                   ? rows * row_bytes : (rows & -rows) * panel;
+  Storage best{panel};
+  int least = cost(best);
+  for (int shift = 3; shift <= kFarthestShift && least > std::ssize(uses); ++shift) {
+    for (const int mask : {0x10, 0x30, 0x70}) {
+      const Storage candidate{panel, mask, shift};
+      if (mask << shift >= carry_free_bytes) continue;
+      if (const int conflicts = cost(candidate); conflicts < least) best = candidate, least = conflicts;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+void swizzle_shared(Kernel& kernel, const Context& context) {
+  Bounds bounds(context.facts, kernel);
+  each_launch(kernel, [&](Launch& launch) {
+    Tensors by_hardware;
+    std::unordered_map<Tensor, std::vector<Use>> uses;
+    const auto add = [&](const Access& access, const Layout& layout, int registers) {
+      if (access.is_on_chip()) uses[access.tensor].push_back({access, plan_move(access, layout, context.target, bounds, registers)});
+    };
+    each_stmt(launch.body, [&](const Stmt& stmt) {
+      if (const auto* product = stmt.as<Product>()) {
+        for (const auto& [side, operand] : {std::pair{Side::row, product->a}, {Side::column, product->b}}) {
+          if (operand->op != Op::load) continue;
+          if (product->instruction->is_asynchronous()) {
+            by_hardware.insert(operand->tensor());
+          } else {
+            const auto [layout, registers] = by_depth_steps(operand_layout(*product, side, *stmt.layout), *product);
+            add(Access::of(operand), layout, registers);
+          }
+        }
+      } else if (const auto* store = stmt.as<Store>(); store != nullptr && store->via == Via::tma) {
+        by_hardware.insert(store->staging ? store->staging : store->tensor);
+      } else if (stmt.layout) {
+        for (const Access& access : accesses_of(stmt)) add(access, *stmt.layout, 0);
+      }
+    });
+    each_block(launch.body, [&](Block& block) {
+      for (Stmt& stmt : block) {
+        auto* temp = stmt.as<Temp>();
+        if (temp == nullptr) continue;
+        const TensorInfo& tensor = *temp->tensor;
+        temp->storage = std::make_shared<Storage>(
+            by_hardware.contains(temp->tensor)
+                ? hardware_swizzle(widest_hardware_swizzle(static_cast<int>(*integer_value(tensor.shape.back())) * bytes_of(tensor.type)))
+                : least_conflicted(tensor, uses[temp->tensor], context.target.shared_banks));
+      }
+    });
+  });
+}
+
+}  // namespace tilec

@@ -1,0 +1,140 @@
+// Puts a barrier between any two accesses to the same memory of which one writes, loop back edges included, and a proxy
+// fence before each barrier that hands ordinary stores to an asynchronous reader.
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "layout/banks.h"
+#include "passes/passes.h"
+#include "target/matrix.h"
+
+namespace tilec {
+namespace {
+
+class Synchronizer {
+ public:
+  explicit Synchronizer(const Block& body) : stored_(Effects(body).stored) {
+    each_stmt(body, [&](const Stmt& stmt) {
+      if (const auto* temp = stmt.as<Temp>()) bytes_[temp->tensor] = {temp->offset, temp->offset + bytes_on_chip(*temp->tensor)};
+      if (const auto* ring = stmt.as<Ring>()) asynchronous_.insert(ring->tensors.begin(), ring->tensors.end());
+      const auto* product = stmt.as<Product>();
+      if (product == nullptr || !product->instruction->is_asynchronous()) return;
+      for (const Access& access : accesses_of(stmt)) asynchronous_.insert(access.tensor);
+    });
+  }
+
+  struct Touch {
+    Tensor tensor;
+    bool writes;
+
+    bool operator==(const Touch&) const = default;
+  };
+  /// What has happened since the last barrier.
+  using Pending = std::vector<Touch>;
+
+  void synchronize(Block& block, Pending& pending) {
+    Block out;
+    for (Stmt& stmt : block) {
+      const auto* sync = stmt.as<Sync>();
+      if (auto* roles = stmt.as<Roles>()) {
+        synchronize(roles->consumer, pending);
+      } else if (auto* branch = stmt.as<If>()) {
+        Pending other = pending;
+        synchronize(branch->then, pending);
+        synchronize(branch->otherwise, other);
+        merge(pending, other);
+      } else if (stmt.as<Loop>() || stmt.as<While>()) {
+        repeat(stmt, pending, out);
+      } else if (stmt.as<Break>()) {
+        merge(at_breaks_, pending);
+      } else if (sync != nullptr && sync->kind == Sync::Kind::barrier) {
+        barrier(pending, stmt.where, out);
+        continue;
+      } else if (sync != nullptr) {
+        for (const Tensor& tensor : sync->tensors) merge(pending, {{tensor, true}});
+      } else {
+        const Pending touches = touches_of(stmt);
+        if (conflict(touches, pending)) barrier(pending, stmt.where, out);
+        // An asynchronous copy takes effect where it is awaited.
+        if (!stmt.as<Store>() || stmt.as<Store>()->via != Via::async) merge(pending, touches);
+      }
+      out.push_back(std::move(stmt));
+    }
+    block = std::move(out);
+  }
+
+ private:
+  Pending touches_of(const Stmt& stmt) const {
+    Pending touches;
+    if (stmt.as<Store>() && stmt.as<Store>()->via == Via::tma) return touches;
+    for (const Access& access : accesses_of(stmt)) {
+      if (access.is_on_chip() || stored_.contains(access.tensor)) touches.push_back({access.tensor, access.writes});
+    }
+    return touches;
+  }
+
+  bool overlap(const Tensor& a, const Tensor& b) const {
+    if (a->role != Role::on_chip || b->role != Role::on_chip) return a == b;
+    return bytes_.at(a).first < bytes_.at(b).second && bytes_.at(b).first < bytes_.at(a).second;
+  }
+
+  bool conflict(const Pending& touches, const Pending& pending) const {
+    for (const Touch& now : touches) {
+      for (const Touch& earlier : pending) {
+        if ((now.writes || earlier.writes) && overlap(now.tensor, earlier.tensor)) return true;
+      }
+    }
+    return false;
+  }
+
+  /// Returns whether anything was new.
+  static bool merge(Pending& into, const Pending& more) {
+    const size_t before = into.size();
+    for (const Touch& touch : more) {
+      if (std::find(into.begin(), into.end(), touch) == into.end()) into.push_back(touch);
+    }
+    return into.size() != before;
+  }
+
+  void barrier(Pending& pending, const Span& where, Block& out) const {
+    const bool is_fenced = !out.empty() && out.back().as<Sync>() && out.back().as<Sync>()->kind == Sync::Kind::proxy_fence;
+    const auto crosses_proxies = [&](const Touch& touch) { return touch.writes && asynchronous_.contains(touch.tensor); };
+    if (!is_fenced && std::any_of(pending.begin(), pending.end(), crosses_proxies)) out.emplace_back(Sync{Sync::Kind::proxy_fence}, where);
+    out.emplace_back(Sync{Sync::Kind::barrier}, where);
+    pending.clear();
+  }
+
+  void repeat(Stmt& stmt, Pending& pending, Block& out) {
+    Block& body = *blocks_of(stmt)[0];
+    // One barrier before a loop that only reads saves one in every trip.
+    Pending inside;
+    each_stmt(body, [&](const Stmt& inner) { merge(inside, touches_of(inner)); });
+    const bool only_once = !conflict(inside, inside) || std::all_of(body.begin(), body.end(), [](const Stmt& s) { return s.as<If>() || s.as<Sync>(); });
+    if (only_once && conflict(inside, pending)) barrier(pending, stmt.where, out);
+
+    Pending outer_breaks = std::exchange(at_breaks_, {});
+    for (bool grew = true; grew;) {
+      Pending at_end = pending;
+      synchronize(body, at_end);
+      // Runs may not read each other's stores.
+      if (stmt.as<Loop>() && stmt.as<Loop>()->deals_runs) std::erase_if(at_end, [](const Touch& t) { return t.tensor->role != Role::on_chip; });
+      grew = merge(pending, at_end);
+    }
+    merge(pending, std::exchange(at_breaks_, std::move(outer_breaks)));
+  }
+
+  Tensors stored_;
+  Tensors asynchronous_;  // that TMA or an asynchronous product touches
+  std::unordered_map<Tensor, std::pair<int, int>> bytes_;
+  Pending at_breaks_;
+};
+
+}  // namespace
+
+void synchronize_threads(Kernel& kernel, const Context&) {
+  each_launch(kernel, [](Launch& launch) {
+    Synchronizer::Pending pending;
+    Synchronizer(launch.body).synchronize(launch.body, pending);
+  });
+}
+
+}  // namespace tilec

@@ -1,0 +1,340 @@
+// Gives every axis a constant size, and says with masks what ranges and tensors' bounds meant.
+//
+//     for k in tiles(K) { s += sum[k](x[k]); }
+//  -> for k0 in 0..K step 64 { s += sum[k](k0 + k < K ? x[k0 + k where k0 + k < K] : 0); }
+//
+// Past the end of its range a value holds junk. A load is masked only to stay inside its tensor; reductions, dots, stores
+// and checks mask the junk themselves. Axes of one element vanish. Reindexing and sorting go through shared memory.
+#include "passes/grid.h"
+#include "passes/stage.h"
+
+namespace tilec {
+namespace {
+
+std::string escape_percents(const std::string& label) {
+  std::string escaped;
+  for (const char c : label) escaped.append(c == '%' ? 2 : 1, c);
+  return escaped;
+}
+
+class Tiler {
+ public:
+  Tiler(const BlockSchedule& schedule, Bounds& bounds, HostValues& host) : schedule_(schedule), bounds_(bounds), host_(host) {}
+
+  Expr convert(const Expr& expr) const {
+    return rewrite(expr, [&](const Expr& part) -> Expr {
+      if (part->op == Op::axis_index) return runs_.at(part->axis()).index;
+      const auto found = part->op == Op::ref ? values_.find(part->symbol()) : values_.end();
+      return found == values_.end() ? nullptr : found->second;
+    });
+  }
+
+  void convert_block(const Block& block, Block& out) {
+    for (const Stmt& stmt : block) {
+      where_ = stmt.where;
+      std::visit([&](const auto& node) { add(node, out); }, stmt.node);
+    }
+  }
+
+  void enter(const Range& range, const Expr& run, Block& out) {
+    const Expr lo = bound(range.lo);
+    const Expr start = let(start_name(range), lo + run * run_length(range, schedule_), out);
+    open(range, start, bound(range.hi), out);
+  }
+
+ private:
+  struct Run {
+    Expr start, stop, index, exists;
+  };
+
+  static std::string start_name(const Range& range) { return range.axis ? range.name() + "0" : range.name(); }
+
+  template <class Node>
+  void emit(Node node, Block& out) {
+    bounds_.learn(out.emplace_back(std::move(node), where_));
+  }
+
+  /// A named scalar, which is not written into its readers.
+  Expr let(const std::string& name, const Expr& value, Block& out) {
+    const Symbol symbol = make_symbol(name, value->type, {}, false, true);
+    emit(Let{symbol, value}, out);
+    return ref(symbol);
+  }
+
+  Expr bound(const Expr& expr) { return host_.named("bound", convert(expr), where_); }
+
+  /// Null for an axis of one element.
+  Axis sized(const Axis& axis) {
+    const auto [entry, is_new] = sized_.try_emplace(axis);
+    const int size = schedule_.axes.at(axis).size;
+    if (is_new && size > 1) entry->second = make_axis(axis->name, axis->where, size);
+    return entry->second;
+  }
+
+  Axes sized(const Axes& axes) {
+    Axes all;
+    for (const Axis& axis : axes) {
+      if (Axis kept = sized(axis)) all = unite(all, {kept});
+    }
+    return all;
+  }
+
+  Expr offset_in_run(const Axis& axis) { return sized(axis) ? axis_index(sized(axis)) : integer(0); }
+
+  Symbol declare(const Symbol& symbol) {
+    Symbol fresh = make_symbol(symbol->name, symbol->type, sized(symbol->axes), symbol->is_mutable, symbol->is_named);
+    values_[symbol] = ref(fresh);
+    return fresh;
+  }
+
+  void open(const Range& range, const Expr& start, const Expr& hi, Block& out) {
+    if (range.index) {
+      values_[range.index] = start;
+      return;
+    }
+    const Expr length = integer(run_length(range, schedule_));
+    const Expr stop = let(range.name() + "_stop", minimum(start + length, hi), out);
+    const Expr offset = offset_in_run(range.axis);
+    const Expr exists = sized(range.axis) ? both(less(start + offset, hi), bounds_.simplified(less(offset, length))) : boolean(true);
+    runs_[range.axis] = {start, stop, start + offset, exists};
+    values_[range.axis->start] = start;
+    values_[range.axis->stop] = stop;
+  }
+
+  Expr exists(const Axes& axes) const {
+    Expr all = boolean(true);
+    for (const Axis& axis : axes) {
+      if (const auto run = runs_.find(axis); run != runs_.end()) all = both(all, run->second.exists);
+    }
+    return all;
+  }
+
+  /// Converts indices to stored ones, and adds to the mask whatever bounds it does not already imply.
+  std::vector<Expr> locate(const Tensor& tensor, const std::vector<Expr>& checked, Expr& mask) {
+    std::vector<Expr> indices;
+    for (size_t d = 0; d < checked.size(); ++d) {
+      indices.push_back(convert(checked[d]));
+      for (const Expr& inside : {at_most(integer(0), indices[d]), less(indices[d], tensor->shape[d])}) {
+        if (!bounds_.proves(inside, mask)) mask = both(mask, inside);
+      }
+    }
+    return stored_indices(*tensor, indices);
+  }
+
+  Expr reindexed(const Expr& expr, Block& out) {
+    const Run& run = runs_.at(expr->axis());
+    const Expr value = convert(expr->args[0]);
+    const Expr index = convert(expr->args[1]);
+    const Expr inside = both(at_most(run.start, index), less(index, run.stop));
+    const Axis axis = sized(expr->axis());
+    if (!contains(value->axes, axis)) return select(inside, value, convert(expr->args[2]));
+    const Buffer buffer("moved", value->type, value->axes, where_, out);
+    emit(buffer.store(value), out);
+    return load(buffer.tensor, buffer.indices({{axis, index - run.start}}), inside, convert(expr->args[2]));
+  }
+
+  /// Each element counts those that sort before it, and writes its own position at that rank.
+  Expr sorted(const Expr& expr, Block& out) {
+    const Run& run = runs_.at(expr->axis());
+    const Axis axis = sized(expr->axis());
+    if (!axis) return run.start;
+    Expr key = convert(expr->args[0]);
+    if (key->type == Scalar::boolean) key = cast(Scalar::i32, key);
+    const Buffer keys("keys", key->type, with_innermost(key->axes, axis), where_, out);
+    emit(keys.store(key), out);
+    const Symbol rank = make_symbol("rank", Scalar::i32, key->axes, true);
+    emit(Let{rank, zero(Scalar::i32)}, out);
+    Loop loop{make_symbol("rival", Scalar::index), integer(0), minimum(run.stop - run.start, integer(axis->size)), integer(1), {}};
+    const Expr other = let_of("other", load(keys.tensor, keys.indices({{axis, ref(loop.index)}})), where_, loop.body);
+    const Expr is_earlier = less(ref(loop.index), axis_index(axis));
+    Expr precedes = either(less(other, key), both(equals(other, key), is_earlier));
+    if (is_float(key->type)) {
+      precedes = select(make(Op::isnan, {key}), either(negation(make(Op::isnan, {other})), is_earlier), precedes);
+    }
+    emit(Assign{rank, ref(rank) + cast(Scalar::i32, precedes)}, loop.body);
+    emit(std::move(loop), out);
+    const Buffer order("order", Scalar::i32, keys.order, where_, out);
+    emit(Store{order.tensor, order.indices({{axis, cast(Scalar::index, ref(rank))}}), cast(Scalar::i32, axis_index(axis)), run.exists}, out);
+    return run.start + cast(Scalar::index, let_of("position", load(order.tensor, order.indices()), where_, out));
+  }
+
+  Expr multiplied(const Expr& expr, Block& out) {
+    const Expr inside = exists(expr->contracted());
+    // Junk on one side is not cancelled by a zero on the other: it may be a NaN.
+    const auto padded = [&](const Expr& operand) {
+      return let_of(operand->symbol()->name, select(inside, convert(operand), zero(operand->type)), where_, out);
+    };
+    const Expr a = padded(expr->args[0]);
+    const Expr b = padded(expr->args[1]);
+    const Axes axes = sized(expr->contracted());
+    return axes.empty() ? cast(expr->type, a) * cast(expr->type, b) : dot(axes, a, b);
+  }
+
+  /// A sweep asks whether an element exists by comparing its index with the run's end.
+  Expr with_existence(const Expr& expr) {
+    return convert(rewrite(expr, [&](const Expr& part) -> Expr {
+      if (part->op != Op::lt || part->args[0]->op != Op::axis_index) return nullptr;
+      const Axis& axis = part->args[0]->axis();
+      if (!same(part->args[1], ref(axis->stop))) return nullptr;
+      const Symbol stand_in = make_symbol("exists", Scalar::boolean);
+      values_[stand_in] = runs_.at(axis).exists;
+      return ref(stand_in);
+    }));
+  }
+
+  void add(const Let& let, Block& out) {
+    const Expr& checked = let.value;
+    Expr value;
+    if (checked->op == Op::load) {
+      Expr mask = boolean(true);
+      const std::vector<Expr> indices = locate(checked->tensor(), checked->indices(), mask);
+      value = load(checked->tensor(), indices, mask, convert(checked->fill()));
+    } else if (checked->op == Op::reindex) {
+      value = reindexed(checked, out);
+    } else if (checked->op == Op::argsort) {
+      value = sorted(checked, out);
+    } else if (checked->op == Op::dot) {
+      value = multiplied(checked, out);
+    } else if (value = with_existence(checked); !let.symbol->is_mutable && let.symbol->axes.empty() && !value->args.empty()) {
+      value = host_.named(let.symbol->name, value, where_);
+    }
+    emit(Let{declare(let.symbol), value}, out);
+  }
+
+  void add(const Assign& assign, Block& out) { emit(Assign{values_.at(assign.symbol)->symbol(), with_existence(assign.value)}, out); }
+
+  void add(Fold fold, Block& out) {
+    const Expr inside = exists(fold.axes);
+    for (Let& let : fold.combiner.lets) let.value = convert(let.value);
+    for (auto* exprs : {&fold.values, &fold.identities, &fold.combiner.results}) {
+      for (Expr& expr : *exprs) expr = convert(expr);
+    }
+    for (size_t i = 0; i < fold.identities.size(); ++i) fold.values[i] = select(inside, fold.values[i], fold.identities[i]);
+    for (Symbol& result : fold.results) result = declare(result);
+    fold.axes = sized(fold.axes);
+    if (!fold.axes.empty()) return emit(std::move(fold), out);
+    for (size_t i = 0; i < fold.results.size(); ++i) emit(Let{fold.results[i], fold.values[i]}, out);
+  }
+
+  void add(const Store& store, Block& out) {
+    Expr mask = both(exists(unite(axes_of(store.indices), axes_of({store.value, store.mask}))), convert(store.mask));
+    const std::vector<Expr> indices = locate(store.tensor, store.indices, mask);
+    emit(Store{store.tensor, indices, convert(store.value), mask}, out);
+  }
+
+  void add(const Atomic& atomic, Block& out) {
+    Expr mask = both(exists(atomic.old->axes), convert(atomic.mask));
+    const std::vector<Expr> indices = locate(atomic.tensor, atomic.indices, mask);
+    const Expr expected = atomic.expected ? convert(atomic.expected) : nullptr;
+    emit(Atomic{declare(atomic.old), atomic.op, atomic.tensor, indices, convert(atomic.value), mask, expected}, out);
+  }
+
+  void add(const Check& check, Block& out) {
+    const Expr condition = either(negation(exists(check.axes)), convert(check.condition));
+    emit(Check{condition, condition->axes, check.message}, out);
+  }
+
+  void add(const Print& print, Block& out) {
+    const Axes axes = axes_of(print.values);
+    Print lines{escape_percents(print.label), {exists(axes)}};
+    std::vector<std::string> coordinates;
+    for (const Axis& axis : axes) {
+      coordinates.push_back(escape_percents(axis->name) + "=%lld");
+      lines.values.push_back(runs_.at(axis).index);
+    }
+    if (!axes.empty()) lines.label += " [" + join(coordinates) + "]";
+    for (const Expr& value : print.values) {
+      const Scalar shown = is_float(value->type) ? Scalar::f64 : value->type == Scalar::u64 ? Scalar::u64 : Scalar::i64;
+      lines.label += shown == Scalar::f64 ? (value->type == shown ? " %.17g" : " %.9g") : shown == Scalar::u64 ? " %llu" : " %lld";
+      lines.values.push_back(cast(shown, convert(value)));
+    }
+    lines.label += '\n';
+    emit(std::move(lines), out);
+  }
+
+  void add(const If& branch, Block& out) {
+    Stmt stmt(If{convert(branch.condition), {}, {}}, where_);
+    convert_block(branch.then, stmt.as<If>()->then);
+    convert_block(branch.otherwise, stmt.as<If>()->otherwise);
+    out.push_back(std::move(stmt));
+  }
+
+  void add(const While& loop, Block& out) {
+    Stmt stmt(While{}, where_);
+    convert_block(loop.body, stmt.as<While>()->body);
+    out.push_back(std::move(stmt));
+  }
+
+  void add(const For& serial, Block& out) {
+    const Range& range = serial.range;
+    const Expr lo = bound(range.lo);
+    const Expr hi = bound(range.hi);
+    const int64_t step = run_length(range, schedule_);
+    const auto pinned = schedule_.loops.find(range.name());
+    const LoopSchedule choices = pinned == schedule_.loops.end() ? LoopSchedule() : pinned->second;
+    const Symbol index = make_symbol(range.reverse ? "counter" : start_name(range), Scalar::index);
+    Stmt stmt(Loop{index, lo, hi, integer(step), {}, choices.unroll, choices.stages != 0 ? choices.stages : schedule_.stages}, where_);
+    bounds_.learn(stmt);
+    Block& body = stmt.as<Loop>()->body;
+    Expr start = ref(index);
+    if (range.reverse) start = let(start_name(range), lo + maximum((hi - 1 - start) / step, integer(0)) * step, body);
+    open(range, start, hi, body);
+    convert_block(serial.body, body);
+    runs_.erase(range.axis);
+    out.push_back(std::move(stmt));
+  }
+
+  void add(const WholeAxis& whole, Block&) {
+    const Expr lo = bound(whole.lo);
+    const Expr hi = bound(whole.hi);
+    const Expr index = lo + offset_in_run(whole.axis);
+    runs_[whole.axis] = {lo, minimum(hi, lo + schedule_.axes.at(whole.axis).size), index, less(index, hi)};
+  }
+
+  void add(const Temp& temp, Block& out) { emit(temp, out); }
+  void add(const Break& leave, Block& out) { emit(leave, out); }
+
+  template <class Node>
+  void add(const Node&, Block&) {
+    throw InternalError("a statement that is not of the checked form");
+  }
+
+  const BlockSchedule& schedule_;
+  Bounds& bounds_;
+  HostValues& host_;
+  Span where_;
+  Substitution values_;
+  std::unordered_map<Axis, Axis> sized_;
+  std::unordered_map<Axis, Run> runs_;
+};
+
+void tile_host(Block& block, const Kernel& kernel, const Context& context, Bounds& bounds) {
+  Block out;
+  for (Stmt& stmt : block) {
+    if (auto* branch = stmt.as<If>()) {
+      tile_host(branch->then, kernel, context, bounds);
+      tile_host(branch->otherwise, kernel, context, bounds);
+    } else if (const auto* parallel = stmt.as<Parallel>()) {
+      HostValues host(bounds, out);
+      Tiler tiler(context.schedule.at(parallel->number), bounds, host);
+      const GridClient client{[&](const Expr& expr) { return tiler.convert(expr); },
+                              [&](const Block& checked, Block& to) { tiler.convert_block(checked, to); },
+                              [&](const Range& range, const Expr& run, Block& to) { tiler.enter(range, run, to); }};
+      Launch launch = build_grid(*parallel, stmt.where, kernel.cores, context, bounds, host, client);
+      const int number = parallel->number;
+      launch.name = number == 1 ? kernel.name : text("{}_{}{}", kernel.name, number < 0 ? "fill" : "block", std::abs(number));
+      stmt.node = std::move(launch);
+    }
+    out.push_back(std::move(stmt));
+  }
+  block = std::move(out);
+}
+
+}  // namespace
+
+void tile_axes(Kernel& kernel, const Context& context) {
+  Bounds bounds(context.facts, kernel);
+  tile_host(kernel.body, kernel, context, bounds);
+}
+
+}  // namespace tilec

@@ -1,0 +1,271 @@
+#include "schedule/planner.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "passes/passes.h"
+
+namespace tilec {
+namespace {
+
+constexpr int64_t kAlwaysHeld = 256;        // a whole axis no longer than this is not worth a loop
+constexpr int64_t kHeldIfSweptTwice = 16384;
+constexpr int64_t kLongestTile = 1 << 18;
+constexpr int64_t kMatrixSide = 16;         // the least that any matrix instruction takes
+constexpr int kBytesPerThread = 32;         // of each tensor, in flight at once
+constexpr int kMostElementsPerThread = 32;  // before a held axis gets more warps
+constexpr int kSpareRegisters = 32;         // for addresses, counters and temporaries
+constexpr int kMostSpilledRegisters = 1024;
+
+int64_t round_up_to_power(int64_t value) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value))); }
+
+}  // namespace
+
+Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs, const Target& target, Bounds& bounds)
+    : number_(parallel.number), where_(where), target_(target), bounds_(bounds), facts_(bounds.facts()), survey_(parallel, target, bounds) {
+  uses_matrix_units_ = std::any_of(survey_.dots.begin(), survey_.dots.end(), [](const DotUse& dot) { return dot.on_matrix_units; });
+  schedule_.warps = 256 / target.lanes;
+  schedule_.specialize = uses_matrix_units_ && target.tma;
+  schedule_.stages = survey_.dots.empty() || !target.async_copies ? 1 : target.tma ? 4 : 3;
+  for (const AxisUse& use : survey_.axes) set_tile(use, std::max<int64_t>(use.given_tile, 1));
+  for (const Knob& knob : knobs) {
+    if (knob.block == number_) pin(knob, parallel);
+  }
+  if (!is_pinned("persistent")) schedule_.persistent = schedule_.specialize;
+  hold_axes();
+  size_dots();
+  choose_warps();
+  grow();
+  // Runs that differ in one of a product's sides share the other operand.
+  const auto is_side = [&](const Parallel::Level& level) { return level.range.axis && survey_.use_of(level.range.axis).is_free; };
+  if (!is_pinned("group") && parallel.levels.size() >= 2 && std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
+    schedule_.group = 16;
+  }
+}
+
+bool Planner::is_adjustable(const AxisUse& use) {
+  return use.given_tile == 0 && !of(use).held && !is_pinned(use.axis->name + ".tile");
+}
+
+bool Planner::is_likely_longer(const AxisUse& use, int64_t length) {
+  if (facts_.knows(use.length)) return facts_.likely(less(integer(length), use.length));
+  return static_bound(use).value_or(kLongestTile) > length;
+}
+
+/// A length that only the device knows counts as a few runs.
+bool Planner::fills_the_card(int64_t blocks_per_core) {
+  Expr runs = real(1, Scalar::f64);
+  const auto times = [&](const Expr& length, int64_t tile) {
+    runs = runs * (facts_.knows(length) ? cast(Scalar::f64, cdiv(length, integer(tile))) : real(4, Scalar::f64));
+  };
+  for (const Expr& length : survey_.scalar_runs) times(length, 1);
+  for (const AxisUse& use : survey_.axes) {
+    if (use.kind == AxisUse::Kind::parallel) times(use.length, of(use).tile);
+  }
+  return facts_.likely(at_most(real(0.7 * static_cast<double>(blocks_per_core * target_.cores), Scalar::f64), runs));
+}
+
+/// From the source and the tile sizes alone.
+std::optional<int64_t> Planner::static_bound(const AxisUse& use) {
+  Linear length(use.length);
+  for (const AxisUse& other : survey_.axes) {
+    const int64_t factor = length.factor_of(ref(other.axis->stop));
+    if (factor <= 0) continue;
+    length = length.without(ref(other.axis->stop)).plus(Linear(ref(other.axis->start) + of(other).tile), factor);
+  }
+  const int64_t most = bounds_.interval(length.expr()).hi;
+  return most <= kLongestTile ? std::optional(std::max<int64_t>(most, 1)) : std::nullopt;
+}
+
+std::optional<int64_t> Planner::dynamic_bound(const AxisUse& use, int64_t limit) {
+  if (!facts_.holds_of_size(at_most(use.length, integer(limit)))) return std::nullopt;
+  while (limit > kMatrixSide && facts_.holds_of_size(at_most(use.length, integer(limit / 2)))) limit /= 2;
+  return limit;
+}
+
+void Planner::set_tile(const AxisUse& use, int64_t tile) {
+  if (tile > kLongestTile) {
+    throw Error(use.axis->where, "runs of {} elements along `{}` do not fit on chip", tile, use.axis->name)
+        .help("use a shorter tile, or a whole axis, which the compiler may loop over");
+  }
+  const bool suits_matrices = use.is_in_dot() && tile > 1;
+  const bool may_be_uneven = suits_matrices && tile % kMatrixSide == 0 && !use.is_scanned;
+  of(use).tile = tile;
+  of(use).size = static_cast<int>(may_be_uneven ? tile : std::max(round_up_to_power(tile), suits_matrices ? kMatrixSide : 1));
+}
+
+void Planner::hold_axes() {
+  for (const AxisUse& use : survey_.axes) {
+    if (use.kind != AxisUse::Kind::whole || (is_pinned(use.axis->name + ".tile") && !use.obstacle)) continue;
+    std::optional<int64_t> bound = static_bound(use);
+    const bool follows = bound && any_node(use.length, [&](const Expr& part) {
+      return part->op == Op::ref && std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& other) { return other.axis->stop == part->symbol(); });
+    });
+    const bool gains = survey_.dots.empty() && use.sinks > 1;
+    if (!bound && (use.obstacle || gains)) bound = dynamic_bound(use, use.obstacle ? kLongestTile : kHeldIfSweptTwice);
+    if (use.obstacle && !bound) {
+      throw Error(use.obstacle->where, "the axis `{}` {}, so all of it must be on chip, but its length has no bound of {} or less",
+                  use.axis->name, use.obstacle->reason, kLongestTile)
+          .note(use.axis->where, "its length is {}", tilec::to_string(use.length))
+          .help("add a bound such as `require N <= 4096;`, or work on `tiles` of it");
+    }
+    const int64_t longest = gains ? kHeldIfSweptTwice : use.is_beside && !use.is_in_dot() ? 0 : kAlwaysHeld;
+    if (!bound || (!use.obstacle && !follows && *bound > longest)) continue;
+    of(use).held = true;
+    set_tile(use, *bound);
+    if (follows) followers_.push_back(use.axis);
+  }
+}
+
+void Planner::resize_held() {
+  for (const Axis& axis : followers_) set_tile(survey_.use_of(axis), static_bound(survey_.use_of(axis)).value_or(kLongestTile + 1));
+}
+
+int64_t Planner::elements(const Axes& axes) {
+  int64_t count = 1;
+  for (const Axis& axis : axes) count = std::min(count * schedule_.axes[axis].size, int64_t{1} << 40);
+  return count;
+}
+
+int64_t Planner::sum_elements() {
+  int64_t total = 0;
+  for (const DotUse& dot : survey_.dots) total += elements(dot.result);
+  return total;
+}
+
+int64_t Planner::operand_bytes() {
+  int64_t total = 0;
+  for (const Symbol& operand : survey_.operands) {
+    const bool streams = std::any_of(operand->axes.begin(), operand->axes.end(), [&](const Axis& axis) {
+      const AxisUse& use = survey_.use_of(axis);
+      return use.kind != AxisUse::Kind::parallel && !of(use).held;
+    });
+    // An operand with all of a dot's own axes is computed from that dot, and stays in registers.
+    const bool is_computed = std::any_of(survey_.dots.begin(), survey_.dots.end(), [&](const DotUse& dot) { return dot.result == operand->axes; }) && streams;
+    total += is_computed ? 0 : elements(operand->axes) * std::max(bytes_of(operand->type), 2) * (streams ? schedule_.stages : 1);
+  }
+  return total;
+}
+
+/// Starts from the largest tiles that make sense, and cuts them down to the budgets and to enough runs for every core.
+void Planner::size_dots() {
+  if (survey_.dots.empty()) return;
+  const int64_t side = uses_matrix_units_ ? 128 : 64;
+  for (const AxisUse& use : survey_.axes) {
+    if (!use.is_in_dot() || !is_adjustable(use)) continue;
+    const bool is_widest = target_.tma && uses_matrix_units_ && use.axis == survey_.dots[0].columns && !use.is_depth;
+    int64_t tile = !use.is_free ? (uses_matrix_units_ ? 64 : 16) : is_widest ? 2 * side : side;
+    while (tile > kMatrixSide && !is_likely_longer(use, tile / 2)) tile /= 2;
+    set_tile(use, tile);
+  }
+  resize_held();
+  const int threads = is_pinned("warps") ? schedule_.warps * target_.lanes : 256;
+  const int64_t sums_per_thread = target_.tma ? 128 : 96;
+  while (sum_elements() > threads * sums_per_thread && halve_largest(kMatrixSide, false)) {
+  }
+  while (!fills_the_card(1) && halve_largest(side / 2, true)) {
+  }
+  while (operand_bytes() > target_.shared_bytes && shrink(Lack::shared_memory)) {
+  }
+}
+
+void Planner::choose_warps() {
+  if (is_pinned("warps")) return;
+  int64_t largest = 1;
+  for (const Axes& shape : survey_.shapes) largest = std::max(largest, elements(shape));
+  int64_t threads = std::clamp<int64_t>(round_up_to_power(largest) / kMostElementsPerThread, 256, 1024);
+  if (!survey_.dots.empty()) threads = !uses_matrix_units_ || sum_elements() >= 16384 ? 256 : 128;
+  if (survey_.axes.empty()) threads = target_.lanes;
+  schedule_.warps = static_cast<int>(threads) / target_.lanes;
+}
+
+/// Doubles the axes that no dot has sized, contiguous ones first, until each thread has enough loads in flight.
+void Planner::grow() {
+  const int64_t threads = int64_t{schedule_.warps} * target_.lanes;
+  const int64_t budget = threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16);
+  const auto doubles = [&](const AxisUse& use) {
+    const int64_t tile = of(use).tile;
+    if (use.is_in_dot() || use.is_beside || !is_adjustable(use) || !is_likely_longer(use, tile)) return false;
+    const std::unordered_map<Axis, AxisSchedule> before = schedule_.axes;
+    std::vector<int64_t> sizes;
+    for (const Axes& shape : survey_.shapes) sizes.push_back(elements(shape));
+    set_tile(use, 2 * tile);
+    resize_held();
+    bool is_good = true;
+    int64_t largest = 0;
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const int64_t size = elements(survey_.shapes[i]);
+      is_good &= size == sizes[i] || size <= budget;
+      largest = std::max(largest, size);
+    }
+    const bool has_loop = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& other) {
+      return other.kind != AxisUse::Kind::parallel && !of(other).held;
+    });
+    const bool is_too_small = (use.contiguous_bytes != 0 && tile * use.contiguous_bytes < 64) || (!has_loop && largest <= threads);
+    is_good = is_good && (use.kind != AxisUse::Kind::parallel || is_too_small || fills_the_card(3));
+    if (!is_good) schedule_.axes = before;
+    return is_good;
+  };
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (const AxisUse& use : survey_.axes) grew |= use.contiguous_bytes != 0 && doubles(use);
+  }
+  for (auto use = survey_.axes.rbegin(); use != survey_.axes.rend(); ++use) {
+    while (doubles(*use)) {
+    }
+  }
+}
+
+/// Of equals, a loop's axis goes first, and then the later one.
+bool Planner::halve_largest(int64_t floor, bool only_parallel) {
+  const AxisUse* largest = nullptr;
+  const auto rank = [&](const AxisUse& use) { return std::pair{of(use).tile, use.kind != AxisUse::Kind::parallel}; };
+  for (const AxisUse& use : survey_.axes) {
+    if (!is_adjustable(use) || of(use).tile <= (use.is_in_dot() ? floor : 1)) continue;
+    if (only_parallel && use.kind != AxisUse::Kind::parallel) continue;
+    if (largest == nullptr || rank(use) >= rank(*largest)) largest = &use;
+  }
+  if (largest == nullptr) return false;
+  set_tile(*largest, of(*largest).tile / 2);
+  resize_held();
+  return true;
+}
+
+bool Planner::shrink(Lack lack) {
+  const auto fewer_stages = [&](int least) { return lack == Lack::shared_memory && schedule_.stages > least && --schedule_.stages > 0; };
+  if (fewer_stages(2) || halve_largest(4 * kMatrixSide, false)) return true;
+  if (lack == Lack::registers && schedule_.keeps_operands && uses_matrix_units_) {
+    schedule_.keeps_operands = false;
+    return true;
+  }
+  if (halve_largest(kMatrixSide, false) || fewer_stages(1)) return true;
+  for (const AxisUse& use : survey_.axes) {
+    if (!of(use).held || use.obstacle || of(use).size <= kMatrixSide) continue;
+    of(use).held = false;
+    std::erase(followers_, use.axis);
+    set_tile(use, round_up_to_power(of(use).tile) / 2);
+    return true;
+  }
+  return halve_largest(1, false);
+}
+
+bool Planner::accepts(const Launch& launch) {
+  const auto refusal = [&](const std::string& need) {
+    std::vector<std::string> tiles;
+    for (const AxisUse& use : survey_.axes) tiles.push_back(text("{} = {}", use.axis->name, of(use).tile));
+    return Error(where_, "this block needs {}", need)
+        .note({}, "with {} warps, and on chip at once: {}", schedule_.warps, join(tiles))
+        .help("use smaller tiles, `temp`s or bounds, or fewer stages");
+  };
+  if (launch.shared_bytes > target_.shared_bytes) {
+    if (shrink(Lack::shared_memory)) return false;
+    throw refusal(text("{} bytes of shared memory, and {} has {}", launch.shared_bytes, target_.name, target_.shared_bytes));
+  }
+  if (launch.registers + kSpareRegisters <= register_budget(launch, target_)) return true;
+  if (shrink(Lack::registers)) return false;
+  // What the author has fixed may spill, slowly but rightly, within reason.
+  if (launch.registers <= kMostSpilledRegisters) return true;
+  throw refusal(text("about {} registers a thread, and {} has {}", launch.registers, target_.name, register_budget(launch, target_)));
+}
+
+}  // namespace tilec

@@ -1,0 +1,87 @@
+#include "schedule/survey.h"
+
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "analysis/effects.h"
+#include "target/matrix.h"
+
+namespace tilec {
+namespace {
+
+template <class T>
+void add_once(std::vector<T>& list, const T& item) {
+  if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
+}
+
+}  // namespace
+
+AxisUse& Survey::use_of(const Axis& axis) {
+  return *std::find_if(axes.begin(), axes.end(), [&](const AxisUse& use) { return use.axis == axis; });
+}
+
+void Survey::add_range(const Range& range, AxisUse::Kind kind, Bounds& bounds) {
+  const Expr length = bounds.simplified(range.hi - range.lo);
+  if (kind != AxisUse::Kind::parallel) add_once(loops, range.name());
+  if (range.axis) {
+    axes.push_back({range.axis, kind, length, range.tile});
+    shapes.push_back({range.axis});
+  } else if (kind == AxisUse::Kind::parallel) {
+    scalar_runs.push_back(length);
+  }
+}
+
+void Survey::add_dot(const Expr& dot, const Target& target) {
+  const Expr& a = dot->args[0];
+  const Expr& b = dot->args[1];
+  // Of several axes in one role, the instruction gets one that cannot be cut down, else a contiguous one, else the last.
+  const auto principal = [&](const Axes& candidates) {
+    const auto merit = [&](const Axis& axis) {
+      const AxisUse& use = use_of(axis);
+      return (use.given_tile > 1 || use.obstacle ? 2 : 0) + (use.contiguous_bytes != 0 ? 1 : 0);
+    };
+    return *std::max_element(candidates.rbegin(), candidates.rend(), [&](const Axis& x, const Axis& y) { return merit(x) < merit(y); });
+  };
+  const Axis rows = principal(without(a->axes, b->axes));
+  const Axis columns = principal(without(b->axes, a->axes));
+  const Axis depth = principal(dot->contracted());
+  use_of(rows).is_free = use_of(columns).is_free = use_of(depth).is_depth = true;
+  for (const Axis& axis : without(unite(a->axes, b->axes), {rows, columns, depth})) use_of(axis).is_beside = true;
+  const std::optional<Scalar> input = matrix_input(target, a->type);
+  dots.push_back({dot->axes, columns, input && input == matrix_input(target, b->type)});
+  add_once(operands, a->symbol());
+  add_once(operands, b->symbol());
+}
+
+Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
+  for (const Parallel::Level& level : parallel.levels) add_range(level.range, AxisUse::Kind::parallel, bounds);
+  std::vector<Expr> found_dots;
+  each_stmt(parallel.body, [&](const Stmt& stmt) {
+    if (const auto* loop = stmt.as<For>()) add_range(loop->range, AxisUse::Kind::serial, bounds);
+    if (const auto* whole = stmt.as<WholeAxis>()) add_range({nullptr, whole->axis, whole->lo, whole->hi}, AxisUse::Kind::whole, bounds);
+    const Axes domain = domain_of(stmt);
+    add_once(shapes, domain);
+    Axes consumed = stmt.as<Store>() || stmt.as<Atomic>() ? domain : Axes();
+    if (const auto* fold = stmt.as<Fold>()) {
+      if (fold->is_scan()) use_of(fold->axes[0]).is_scanned = true;
+      if (!fold->is_scan()) consumed = fold->axes;
+    }
+    if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::dot) found_dots.push_back(let->value);
+    for (const Axis& axis : consumed) ++use_of(axis).sinks;
+    for (Access access : accesses_of(stmt)) {
+      if (access.is_on_chip()) continue;
+      add_once(tensors, access.tensor->name);
+      access.indices = stored_indices(*access.tensor, access.indices);
+      const Axis axis = contiguous_axis(access, bounds.facts());
+      if (!axis) continue;
+      const int bytes = bytes_of(access.tensor->type);
+      int& narrowest = use_of(axis).contiguous_bytes;
+      narrowest = narrowest == 0 ? bytes : std::min(narrowest, bytes);
+      narrowest_bytes = std::min(narrowest_bytes, bytes);
+    }
+  });
+  for (auto& [axis, obstacle] : obstacles_to_looping(parallel)) use_of(axis).obstacle = std::move(obstacle);
+  for (const Expr& dot : found_dots) add_dot(dot, target);
+}
+
+}  // namespace tilec

@@ -1,0 +1,50 @@
+// What a `parallel` block does with each of its axes: all that the rules for sizing them look at.
+#pragma once
+
+#include "analysis/bounds.h"
+#include "passes/sweep.h"
+#include "target/target.h"
+
+namespace tilec {
+
+struct AxisUse {
+  enum class Kind : uint8_t { parallel, serial, whole };
+  Axis axis;
+  Kind kind;
+  Expr length;
+  int64_t given_tile = 0;  // in the source
+  std::optional<Obstacle> obstacle;
+  int contiguous_bytes = 0;  // of an element, if some access runs through memory along it
+  int sinks = 0;             // statements that consume it
+  bool is_scanned = false;
+  // In a dot: its rows or columns; its depth; or a further axis, which the matrix units have no place for.
+  bool is_free = false, is_depth = false, is_beside = false;
+
+  bool is_in_dot() const { return is_free || is_depth; }
+};
+
+struct DotUse {
+  Axes result;
+  Axis columns;
+  bool on_matrix_units;
+};
+
+struct Survey {
+  Survey(const Parallel& parallel, const Target& target, Bounds& bounds);
+
+  AxisUse& use_of(const Axis& axis);
+
+  std::vector<AxisUse> axes;     // in order of declaration
+  std::vector<Expr> scalar_runs;  // the lengths of the block's scalar variables
+  std::vector<std::string> loops, tensors;
+  std::vector<Axes> shapes;  // of its statements
+  std::vector<DotUse> dots;
+  std::vector<Symbol> operands;  // of its dots
+  int narrowest_bytes = 4;       // of the elements that it loads and stores
+
+ private:
+  void add_range(const Range& range, AxisUse::Kind kind, Bounds& bounds);
+  void add_dot(const Expr& dot, const Target& target);
+};
+
+}  // namespace tilec
