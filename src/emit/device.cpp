@@ -42,7 +42,7 @@ std::string DevicePrinter::add(const Launch& launch, const Target& target, const
   for (const Parameter& parameter : launch.parameters) parameters.push_back(declaration(parameter));
   const auto head = [&](int threads, int occupancy, std::string_view tail) {
     out_.line(text("extern \"C\" __global__ void __launch_bounds__({}, {})", threads, occupancy));
-    out_.list(entry, parameters, tail);
+    out_.line(text("{}({}){}", entry, join(parameters), tail));
   };
 
   out_.line("");

@@ -68,7 +68,7 @@ void LauncherPrinter::add(const std::vector<const Alternative*>& alternatives) {
   declarations_ += text("\n{}tilec_status {}({});\ntilec_status {}(void);\n", documentation_of(first), name,
                         join(declared), failure);
   out_.line("");
-  out_.list("extern \"C\" tilec_status " + name, declared, " {");
+  out_.line(text("extern \"C\" tilec_status {}({}) {{", name, join(declared)));
   out_.open();
   if (!record_positions_.empty()) out_.line(text("TILEC_TRY({}());", failure));
   gpu_ = out_.names().fresh("gpu");
@@ -89,7 +89,7 @@ void LauncherPrinter::add(const std::vector<const Alternative*>& alternatives) {
       "for the device's architecture",
       first.name, join(architectures));
   out_.line(text("TILEC_TRY({}.trouble);", gpu_));
-  out_.list("return refusal", {"TILEC_UNSUPPORTED_DEVICE", "\"%s\"", as_literal(advice)}, ";");
+  out_.line(text("return refusal(TILEC_UNSUPPORTED_DEVICE, \"%s\", {});", as_literal(advice)));
   out_.close();
   out_.line("}");
   out_.names().close();
@@ -209,7 +209,7 @@ void LauncherPrinter::attempt(const Alternative& alternative) {
     tests.push_back(text("can_run({}, tilec_device::{}, {})", gpu_, entries_->at(launch), launch->shared_bytes));
   }
   out_.line("");
-  out_.list("if ", tests.empty() ? std::vector<std::string>{"true"} : tests, " {", " &&");
+  out_.line(text("if ({}) {{", tests.empty() ? "true" : join(tests, " && ")));
   out_.open();
   plan(kernel.body);
   out_.line("return {};");
@@ -258,7 +258,7 @@ void LauncherPrinter::check(const Check& check, const Span& where) {
   arguments[1] = as_literal(replaced(located(where, ""), "%", "%%") + format);
   out_.line(text("if ({})", out_.exprs().typed(negation(check.condition))));
   out_.open();
-  out_.list("return refusal", arguments, ";");
+  out_.line(text("return refusal({});", join(arguments)));
   out_.close();
 }
 
@@ -290,7 +290,7 @@ void LauncherPrinter::launch(const Launch& launch) {
       }
     }
   }
-  out_.list("TILEC_TRY(launch_kernel", arguments, ");");
+  out_.line(text("TILEC_TRY(launch_kernel({}));", join(arguments)));
 }
 
 std::string LauncherPrinter::tensor_map(const Parameter& parameter) {
@@ -304,11 +304,9 @@ std::string LauncherPrinter::tensor_map(const Parameter& parameter) {
   for (const int size : map.box) box.push_back(integer(size));
   std::string name = out_.names().fresh(parameter.symbol->name);
   out_.line(text("CUtensorMap {} = {{}};", name));
-  out_.list(
-      "TILEC_TRY(encode_map",
-      {name, out_.names().of(map.tensor), std::to_string(bytes_of(map.tensor->type)), std::to_string(map.swizzle_bytes),
-       std::to_string(box.size()), braced(map.extents), braced(map.strides), braced(box)},
-      ");");
+  out_.line(text("TILEC_TRY(encode_map({}, {}, {}, {}, {}, {}, {}, {}));", name, out_.names().of(map.tensor),
+                 bytes_of(map.tensor->type), map.swizzle_bytes, box.size(), braced(map.extents), braced(map.strides),
+                 braced(box)));
   return name;
 }
 

@@ -1,5 +1,8 @@
 #include "emit/writer.h"
 
+#include <array>
+#include <climits>
+
 #include "emit/spelling.h"
 
 namespace tilec {
@@ -11,27 +14,43 @@ constexpr size_t longest_quote = 160;
 
 bool continues_a_character(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
 
+/// The last of the least nested spaces after a comma or an operator that leaves at most `room` characters before it.
+size_t best_break(std::string_view code, size_t room) {
+  constexpr std::array<std::string_view, 6> signs{",", " ||", " &&", " :", " ?", " +"};
+  size_t best = std::string_view::npos;
+  std::pair best_cost{INT_MAX, signs.size()};
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < code.size() && (i <= room || best == std::string_view::npos); ++i) {
+    if (code[i] == '"') in_string = !in_string;
+    if (in_string) {
+      if (code[i] == '\\') ++i;
+      continue;
+    }
+    if (std::string_view("([{").find(code[i]) != std::string_view::npos) ++depth;
+    if (std::string_view(")]}").find(code[i]) != std::string_view::npos) --depth;
+    for (size_t rank = 0; code[i] == ' ' && rank < signs.size(); ++rank) {
+      if (!code.substr(0, i).ends_with(signs[rank]) || std::pair(depth, rank) > best_cost) continue;
+      best = i;
+      best_cost = {depth, rank};
+    }
+  }
+  return best;
+}
+
 }  // namespace
 
 void Writer::line(std::string_view content) {
-  if (!content.empty() && content[0] != '#') code_.append(indent_, ' ');
-  code_ += content;
-  code_ += '\n';
-}
-
-void Writer::list(const std::string& head, const std::vector<std::string>& items, std::string_view tail,
-                  std::string_view separator) {
-  std::string current = head + '(';
-  for (size_t i = 0; i < items.size(); ++i) {
-    if (i > 0 && indent_ + current.size() + items[i].size() + tail.size() + separator.size() + 2 > page_width) {
-      line(text("{}{}", current, separator));
-      current.assign(2 * indent_width, ' ');
-    } else if (i > 0) {
-      current += text("{} ", separator);
-    }
-    current += items[i];
-  }
-  line(text("{}){}", current, tail));
+  const bool is_directive = content.starts_with('#');
+  const bool may_break = !is_directive && !content.starts_with("//");
+  size_t indent = content.empty() || is_directive ? 0 : indent_;
+  do {
+    const size_t room = page_width - std::min(indent, page_width / 2);
+    const size_t end = may_break && content.size() > room ? best_break(content, room) : std::string_view::npos;
+    code_.append(indent, ' ').append(content.substr(0, end)) += '\n';
+    content.remove_prefix(end == std::string_view::npos ? content.size() : end + 1);
+    indent = indent_ + 2 * indent_width;
+  } while (!content.empty());
 }
 
 void Writer::open() {

@@ -18,12 +18,8 @@ class Writer {
   ExprPrinter& exprs() { return exprs_; }
   const std::string& code() const { return code_; }
 
-  /// A directive and an empty line are not indented.
+  /// A statement that is too long for the page goes on over further lines.
   void line(std::string_view content);
-
-  /// `head(items)tail`, on as many lines as it needs.
-  void list(const std::string& head, const std::vector<std::string>& items, std::string_view tail,
-            std::string_view separator = ",");
 
   /// Indents what follows, in a scope of its own.
   void open();

@@ -125,6 +125,14 @@ TEST_CASE("statements read as a person would write them") {
 )");
 }
 
+TEST_CASE("a long statement breaks between arguments, never inside a string") {
+  const Symbol wide = make_symbol(std::string(30, 'w'), i64);
+  const Expr sum = make(Op::add, {ref(wide), ref(wide)}, true);
+  const std::string words = text("{0}\", {0}", std::string(60, 's'));
+  CHECK(body_of({Call{primitive(i32, "printf", {sum, sum}, words)}}, {scalar(wide)}) ==
+        text("\n  printf(\"{0}\\\", {0}\",\n      {1} + {1},\n      {1} + {1});\n", std::string(60, 's'), wide->name));
+}
+
 TEST_CASE("names stay the author's unless they are taken or unsafe") {
   Block body;
   for (const char* name : {"x", "x", "x_2", "class", "class", "a.stride0", "word", "NULL", "M", "__x__y", "\xCE\xB1"}) {
