@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(tilec VERSION 0.1.0 LANGUAGES CXX)
 
-option(TILEC_TESTS "Build the tests and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TILEC_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEC_PYTHON "Build the Python module" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -42,11 +42,9 @@ target_compile_definitions(tilec_jit PRIVATE TILEC_DEPENDENCY_PREFIX="${TILEC_DE
 add_library(tilec::tilec ALIAS tilec_jit)
 
 file(GLOB commands CONFIGURE_DEPENDS src/cli/*.cpp)
-if(commands)
 add_executable(tilec ${commands})
 target_link_libraries(tilec PRIVATE tilec_jit CLI11::CLI11)
 target_compile_definitions(tilec PRIVATE TILEC_VERSION="${PROJECT_VERSION}")
-endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(sample ${PROJECT_SOURCE_DIR}/samples/matmul.tile -k matmul)
@@ -58,15 +56,10 @@ if(PROJECT_IS_TOP_LEVEL)
     COMMAND tilec run ${sample} M=200 N=264 K=136 --check)
 endif()
 
-if(TILEC_PYTHON)
-  add_subdirectory(runtime/python)
-endif()
-
 if(TILEC_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  file(GLOB bench CONFIGURE_DEPENDS bench/CMakeLists.txt)
-  if(bench)
-  add_subdirectory(bench)
-  endif()
+endif()
+if(TILEC_PYTHON)
+  add_subdirectory(runtime/python)
 endif()

@@ -1,5 +1,8 @@
 find_package(doctest CONFIG REQUIRED)
 
+# The tests spend their time in the libraries, and compile sooner with less optimisation.
+add_compile_options(-O1)
+
 add_library(tilec_test_main STATIC main.cpp)
 target_link_libraries(tilec_test_main PUBLIC tilec_common doctest::doctest)
 target_include_directories(tilec_test_main PUBLIC .)
@@ -9,7 +12,7 @@ target_compile_definitions(tilec_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSE
 tilec_folder(support USES jit test_main)
 
 # Makes the program test_NAME from tests/NAME, linked with the folders named after it.
-function(tilec_test name)
+function(tilec_test_program name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   if(NOT sources)
     return()
@@ -17,7 +20,31 @@ function(tilec_test name)
   add_executable(test_${name} ${sources})
   list(TRANSFORM ARGN PREPEND tilec_)
   target_link_libraries(test_${name} PRIVATE tilec_test_main ${ARGN})
-  add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+function(tilec_run_test name program)
+  if(NOT TARGET ${program})
+    return()
+  endif()
+  add_test(NAME ${name} COMMAND ${program} ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT TILEC_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+endfunction()
+
+function(tilec_test name)
+  tilec_test_program(${name} ${ARGN})
+  tilec_run_test(${name} test_${name})
+endfunction()
+
+# Runs a program that is built on support/check.h once for each device, so that they run side by side, and a GPU that
+# is absent shows as skipped.
+function(tilec_device_test name)
+  tilec_test_program(${name} support)
+  foreach(device cpu emulate:sm_80 emulate:sm_90 emulate:gfx942 gpu gpu:sm_80)
+    tilec_run_test(${name}/${device} test_${name} --test-suite-exclude=code)
+    set_property(TEST ${name}/${device} APPEND PROPERTY ENVIRONMENT TILEC_TEST_DEVICES=${device})
+    set_property(TEST ${name}/${device} PROPERTY SKIP_RETURN_CODE 77)
+  endforeach()
+  set_property(TEST ${name}/emulate:sm_80 ${name}/gpu:sm_80 PROPERTY LABELS slow)
 endfunction()
 
 tilec_test(tree tree)
@@ -30,10 +57,10 @@ tilec_test(passes schedule front)
 tilec_test(jit jit)
 tilec_test(cli jit)
 tilec_test(random support)
-tilec_test(samples support)
-tilec_test(constructs support)
+tilec_device_test(samples)
+tilec_device_test(constructs)
+tilec_run_test(samples/code test_samples --test-suite=code)
+set_property(TEST samples/code samples/emulate:sm_90 PROPERTY LABELS slow)
 
-if(TARGET test_cli AND TARGET tilec)
 add_dependencies(test_cli tilec)
 target_compile_definitions(test_cli PRIVATE TILEC_PROGRAM="$<TARGET_FILE:tilec>")
-endif()

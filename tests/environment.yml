@@ -4,3 +4,6 @@ channels:
 dependencies:
   - doctest=2.5
   - hip-runtime-amd=6.3.3
+  - nanobind=2
+  - numpy=2
+  - python=3.12

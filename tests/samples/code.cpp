@@ -1,0 +1,108 @@
+// What the samples become at typical sizes: the vendors' compilers take them, and they use the fast instructions.
+#include <filesystem>
+
+#include "jit/compiler.h"
+#include "jit/run.h"
+#include "support/check.h"
+
+namespace tilec::test {
+namespace {
+
+using Sizes = std::map<std::string, int64_t>;
+
+const Sizes product = {{"M", 4096}, {"N", 4096}, {"K", 4096}}, matrix = {{"M", 4096}, {"N", 4096}};
+const Sizes heads = {{"B", 4}, {"H", 32}, {"HK", 32}, {"S", 4096}, {"L", 4096}};
+
+const std::map<std::string, Sizes> typical_sizes = {
+    {"add", {{"N", 1 << 24}}},
+    {"attention", heads},
+    {"biased_relu", matrix},
+    {"column_sum", matrix},
+    {"conv2d", {{"B", 32}, {"H", 56}, {"W", 56}, {"C", 128}, {"F", 128}, {"R", 3}, {"S", 3}}},
+    {"cross_entropy", {{"M", 4096}, {"V", 128256}}},
+    {"embedding", {{"V", 32000}, {"D", 4096}, {"N", 8192}}},
+    {"fp8_matmul", product},
+    {"gated_mlp", product},
+    {"grouped_matmul", {{"M", 16384}, {"N", 4096}, {"K", 4096}, {"E", 8}}},
+    {"int4_matmul", {{"M", 16}, {"N", 4096}, {"K", 4096}}},
+    {"layer_norm", matrix},
+    {"linear", product},
+    {"linear_attention", {{"B", 128}, {"S", 4096}}},
+    {"matmul", product},
+    {"pack", matrix},
+    {"paged_decode", {{"B", 16}, {"H", 32}, {"HK", 8}, {"P", 2048}, {"W", 128}}},
+    {"rms_norm", matrix},
+    {"rope", {{"S", 4096}, {"H", 32}, {"P", 8192}}},
+    {"row_cumsum", matrix},
+    {"row_softmax", matrix},
+    {"swiglu", matrix},
+    {"transpose", matrix},
+    {"unpack", matrix},
+};
+
+std::string source_of(const Function& function, const std::string& target) {
+  return jit::typical_source(function, {.sizes = typical_sizes.at(function.declaration().name)}, target_named(target))
+      .text;
+}
+
+void check_compiles_cleanly(const Function& function, const std::string& target) {
+  const jit::Binary binary = jit::compile(source_of(function, target), target_named(target));
+  CHECK(join(binary.notes, "\n") == "");
+  CHECK(!binary.resources.empty());
+  for (const jit::Resources& resources : binary.resources) {
+    CAPTURE(resources.entry);
+    CHECK(resources.spill_bytes == 0);
+  }
+}
+
+/// The instructions are sought in the PTX, which holds only what the kernel really calls.
+void check_uses(const Function& function, const std::string& target, const std::vector<std::string>& instructions) {
+  const std::string ptx = jit::compile(source_of(function, target), target_named(target), {.ptx = true}).image;
+  for (const std::string& instruction : instructions) {
+    CHECK_MESSAGE(ptx.find(instruction) != std::string::npos, "there is no ", instruction, " for ", target);
+  }
+}
+
+void check_uses_matrix_units(const Function& function) {
+  check_uses(function, "sm_80", {"mma.sync", "cp.async"});
+  check_uses(function, "sm_90", {"wgmma.mma_async", "cp.async.bulk.tensor"});
+}
+
+TEST_SUITE("code") {
+  TEST_CASE("every sample compiles with no spill and no note") {
+    std::map<std::string, Function> kernels = {
+        {"causal attention", sample("attention", "attention", {{"CAUSAL", "true"}})}};
+    for (const auto& file : std::filesystem::directory_iterator("samples")) {
+      if (file.path().extension() != ".tile") continue;
+      const jit::Module module = jit::Module::from_file(file.path());
+      for (const Declaration& kernel : module.parsed().kernels())
+        kernels.emplace(kernel.name, module.kernel(kernel.name));
+    }
+    REQUIRE(kernels.size() == typical_sizes.size() + 1);
+    for (const auto& [name, function] : kernels) {
+      for (const char* target : {"sm_80", "sm_90"}) {
+        SUBCASE(text("{} {}", name, target).c_str()) { check_compiles_cleanly(function, target); }
+      }
+    }
+  }
+
+  TEST_CASE("products run on the matrix units and are fed asynchronously") {
+    SUBCASE("matmul") { check_uses_matrix_units(sample("matmul", "matmul")); }
+    SUBCASE("gated_mlp") { check_uses_matrix_units(sample("matmul", "gated_mlp")); }
+    SUBCASE("causal attention") { check_uses_matrix_units(sample("attention", "attention", {{"CAUSAL", "true"}})); }
+    SUBCASE("linear_attention") { check_uses_matrix_units(sample("attention", "linear_attention")); }
+  }
+
+  TEST_CASE("matmul compiles for gfx942 and uses MFMA") {
+    for (const char* type : {"bf16", "f16"}) {
+      SUBCASE(type) {
+        const Function matmul = sample("matmul", "matmul", {{"T", type}});
+        CHECK(source_of(matmul, "gfx942").find("__builtin_amdgcn_mfma") != std::string::npos);
+        check_compiles_cleanly(matmul, "gfx942");
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tilec::test
