@@ -166,7 +166,7 @@ void LauncherPrinter::bind_arguments(const Kernel& kernel) {
 
 void LauncherPrinter::bind_tensor(const Tensor& tensor, const std::string& view) {
   Names& names = out_.names();
-  names.bind(tensor.get(), view + ".data");
+  pointers_[tensor->address] = view + ".data";
   names.bind(tensor->address.get(), text("i64({}.data)", view));
   for (size_t d = 0; d < tensor->extents.size(); ++d) {
     names.bind(tensor->extents[d].get(), text("{}.sizes[{}]", view, d));
@@ -204,7 +204,10 @@ void LauncherPrinter::attempt(const Alternative& alternative) {
   });
   if (has_own_sizes) plan(kernel.signature);
   std::vector<std::string> tests;
-  for (const Expr& condition : alternative.conditions) tests.push_back(out_.exprs().conjunct(condition));
+  for (const Expr& condition : alternative.conditions) {
+    std::string test = out_.exprs().conjunct(condition);
+    if (std::ranges::count(tests, test) == 0) tests.push_back(std::move(test));
+  }
   for (const Launch* launch : launches_in(kernel)) {
     tests.push_back(text("can_run({}, tilec_device::{}, {})", gpu_, entries_->at(launch), launch->shared_bytes));
   }
@@ -279,7 +282,7 @@ void LauncherPrinter::launch(const Launch& launch) {
       case Parameter::Kind::scalar:
         arguments.push_back(out_.exprs().typed(cast(parameter.symbol->type, parameter.value)));
         break;
-      case Parameter::Kind::pointer: arguments.push_back(out_.names().of(parameter.tensor)); break;
+      case Parameter::Kind::pointer: arguments.push_back(pointers_.at(parameter.tensor->address)); break;
       case Parameter::Kind::map: arguments.push_back(tensor_map(parameter)); break;
       case Parameter::Kind::failure: {
         const std::string record = out_.names().fresh("record");
@@ -304,7 +307,7 @@ std::string LauncherPrinter::tensor_map(const Parameter& parameter) {
   for (const int size : map.box) box.push_back(integer(size));
   std::string name = out_.names().fresh(parameter.symbol->name);
   out_.line(text("CUtensorMap {} = {{}};", name));
-  out_.line(text("TILEC_TRY(encode_map({}, {}, {}, {}, {}, {}, {}, {}));", name, out_.names().of(map.tensor),
+  out_.line(text("TILEC_TRY(encode_map({}, {}, {}, {}, {}, {}, {}, {}));", name, pointers_.at(map.tensor->address),
                  bytes_of(map.tensor->type), map.swizzle_bytes, box.size(), braced(map.extents), braced(map.strides),
                  braced(box)));
   return name;

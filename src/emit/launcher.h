@@ -42,6 +42,7 @@ class LauncherPrinter {
   std::unordered_set<std::string> external_names_;
   // Of the kernel being printed:
   std::vector<std::string> arguments_;
+  std::unordered_map<Symbol, std::string> pointers_;  // by address, which a pass's view of a tensor shares with it
   std::string stream_, gpu_, record_;
   std::unordered_map<const Launch*, size_t> record_positions_;
 };

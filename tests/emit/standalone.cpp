@@ -105,6 +105,14 @@ TEST_CASE("NVRTC takes an ahead-of-time file, and skips its launcher") {
   CHECK(binary.resources.size() >= 4);  // two variants of two blocks
 }
 
+TEST_CASE("an encoded output is passed by its stored shape") {
+  const char* source = R"(
+    encoding Pairs(i) = [i / 2, i % 2];
+    kernel pack(x: i32[N]) -> (y: i32[N] as Pairs pad 42) { parallel n in tiles(N) { y[n] = x[n]; } })";
+  const Standalone file = standalone_of(jit::Module::from_source(source).kernel(), {"sm_80"});
+  CHECK(file.header.find("pack_launch(tilec_tensor1 x, tilec_tensor2 y, void* stream);") != std::string::npos);
+}
+
 TEST_CASE("one file holds one vendor's code") {
   CHECK_THROWS_WITH_AS(standalone_of(jit::Module::from_source(lookup_source).kernel(), {"sm_80", "gfx942"}),
                        doctest::Contains("both sm_80 and gfx942"), Error);
