@@ -182,9 +182,13 @@ DEVICE f32 max_f32(f32 a, f32 b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"
 DEVICE f32 unfused_mul(f32 a, f32 b) { asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
 DEVICE f64 unfused_mul(f64 a, f64 b) { asm("mul.rn.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
 
-DEVICE f32 fast_div(f32 a, f32 b) { asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
-
 DEVICE f32 normal_reciprocal(f32 x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+
+// As `div.full`, but spelled out so that quotients with one divisor share its reciprocal.
+DEVICE f32 fast_div(f32 a, f32 b) {
+  const f32 size = fabsf(b), scale = size > 0x1p126f ? 0.25f : size < 0x1p-126f ? 0x1p24f : 1.0f;
+  return a * scale * normal_reciprocal(b * scale);
+}
 
 DEVICE f32 fast_exp2(f32 x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 

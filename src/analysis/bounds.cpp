@@ -337,6 +337,17 @@ Expr Bounds::simplified_division(const Expr& expr, int64_t divisor) {
       rest.terms.push_back(term);
     }
   }
+  // `x * 8 / 64` is `x / 8`, and `x / 4 / 8` is `x / 32`.
+  const auto divided = [&](const Linear& sum) {
+    if (sum.terms.size() != 1 || sum.constant != 0 || sum.terms[0].factor < 0) return make(expr->op, {sum.expr(), expr->args[1]});
+    const Expr& atom = sum.terms[0].atom;
+    const int64_t common = std::gcd(sum.terms[0].factor, divisor);
+    const Expr reduced = atom * (sum.terms[0].factor / common);
+    if (!is_quotient) return reduced % (divisor / common) * common;
+    const int64_t inner = reduced->op == Op::div ? integer_value(reduced->args[1]).value_or(0) : 0;
+    const bool merges = inner > 0 && std::max(inner, divisor) <= Facts::kSmall;
+    return merges ? reduced->args[0] / (inner * (divisor / common)) : reduced / (divisor / common);
+  };
   const auto result = [&](const Expr& coarse, const Linear& fine) {
     return (is_quotient ? whole_part.plus(Linear(coarse)) : Linear(coarse).plus(fine)).expr();
   };
@@ -352,9 +363,9 @@ Expr Bounds::simplified_division(const Expr& expr, int64_t divisor) {
     const bool vanishes = !is_quotient && grain == divisor;
     const std::optional<Interval> range = interval(coarse);
     if (range && range->within(0, divisor - 1)) return result(is_quotient ? integer(0) : coarse.expr(), fine);
-    return result(vanishes ? integer(0) : make(expr->op, {coarse.expr(), expr->args[1]}), fine);
+    return result(vanishes ? integer(0) : divided(coarse), fine);
   }
-  return result(make(expr->op, {rest.expr(), expr->args[1]}), Linear());
+  return result(divided(rest), Linear());
 }
 
 Expr Bounds::simplified_node(const Expr& expr) {

@@ -9,6 +9,25 @@
 
 namespace tilec {
 
+namespace {
+
+bool is_costly(const Expr& expr) {
+  if (expr->op == Op::cast) return is_float(expr->type) && widened(expr->type) != expr->type;
+  return is_float(expr->type) && (expr->op == Op::div || (expr->op >= Op::exp && expr->op <= Op::pow));
+}
+
+/// The f32 that a value is the rounding of, if there is one.
+Expr before_rounding(const Expr& value) {
+  if (value->op == Op::constant) return cast(Scalar::f32, value);
+  if (value->op == Op::cast) return value->args[0]->type == Scalar::f32 ? value->args[0] : nullptr;
+  if (value->op != Op::select) return nullptr;
+  const Expr then = before_rounding(value->args[1]);
+  const Expr otherwise = before_rounding(value->args[2]);
+  return then && otherwise ? select(value->args[0], then, otherwise) : nullptr;
+}
+
+}  // namespace
+
 Lowering::Lowering(Launch& launch, const Context& context, Bounds& bounds) : launch_(launch), target_(context.target), bounds_(bounds), read_(Effects(launch.body).read) {
   each_stmt(launch.body, [&](const Stmt& stmt) {
     has_roles_ |= stmt.as<Roles>() != nullptr;
@@ -39,6 +58,8 @@ void Lowering::run() {
   Block body;
   lower(launch_.body, body);
   if (!has_roles_) finish_thread(body);
+  // A trap within a role would hold it to the registers that it started with.
+  report_failure(body);
   launch_.body = std::move(preamble_);
   append(launch_.body, std::move(body));
   remove_dead(launch_.body);
@@ -98,7 +119,29 @@ Expr Lowering::is_owner(const Layout& layout) const {
 
 Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
   const Layout& layout = walk.layout;
-  return rewrite(expr, [&](const Expr& part) -> Expr {
+  // A mask compares a constant of the register with a value of the thread, so that it costs no register of its own.
+  const Expr masked = rewrite(expr, [&](const Expr& part) -> Expr {
+    const std::optional<Linear> slack = part->axes.empty() || part->op == Op::bit_not ? std::nullopt : slack_of(part);
+    if (!slack || !least_over_axes(*slack) || bounds_.may_wrap(part)) return nullptr;
+    const int64_t is_strict = part->op == Op::lt ? 1 : 0;
+    Linear of_thread = slack->plus(Linear(is_strict));
+    Linear of_register;
+    for (const Axis& axis : part->axes) {
+      const int64_t factor = slack->factor_of(axis_index(axis));
+      of_thread = of_thread.without(axis_index(axis)).plus(Linear(thread_offset(layout.lanes, layout.warps, axis)), factor);
+      of_register = of_register.plus(Linear(coordinate(layout.registers, walk.number, axis)), -factor);
+    }
+    return of_register.terms.empty() && of_register.constant == 0 ? nullptr : make(part->op, {of_register.expr(), of_thread.expr()});
+  });
+  return rewrite(masked, [&](const Expr& part) -> Expr {
+    if (part->op == Op::select) {
+      // A side that is costly, but not computed beforehand, would become a branch for each element.
+      std::vector<Expr> args = part->args;
+      for (size_t side = 1; side < 3; ++side) {
+        if (any_node(args[side], is_costly)) args[side] = let("side", args[side], out);
+      }
+      return args == part->args ? nullptr : with_args(part, args);
+    }
     if (part->op == Op::axis_index) {
       return thread_offset(layout.lanes, layout.warps, part->axis()) + coordinate(layout.registers, walk.number, part->axis());
     }
@@ -113,17 +156,17 @@ Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
   });
 }
 
-void Lowering::fill(const Symbol& to, const std::function<Expr(const Expr&)>& position, const Expr& value,
+void Lowering::fill(const Symbol& to, const Expr& value,
                     const Layout& layout, const Expr& first, int count, Block& out) {
   const bool is_half = value->type == Scalar::f16 || value->type == Scalar::bf16;
-  const bool in_pairs = is_half && count % 2 == 0 && value->op == Op::cast && value->args[0]->type == Scalar::f32 &&
-                        target_.vendor == Vendor::nvidia && integer_value(position(integer(1))) == 1;
+  const Expr wide = is_half && count % 2 == 0 && value->op != Op::constant ? before_rounding(value) : nullptr;
+  const bool in_pairs = wide != nullptr;
   repeat(integer_value(first) == 0 ? "r" : "i", 0, count, in_pairs ? 2 : 1, out, [&](const Expr& i, Block& body) {
     Walk walk{layout, first + i};
-    if (!in_pairs) return emit(Assign{to, element_of(value, walk, body), position(i)}, body);
+    if (!in_pairs) return emit(Assign{to, element_of(value, walk, body), i}, body);
     Walk next{layout, first + i + 1};
-    const Expr low = element_of(value->args[0], walk, body);
-    call("convert_pair", {address(to, position(i)), low, element_of(value->args[0], next, body)}, body);
+    const Expr low = element_of(wide, walk, body);
+    call("convert_pair", {address(to, i), low, element_of(wide, next, body)}, body);
   });
 }
 
@@ -141,7 +184,7 @@ void Lowering::bind(const Let& let, const Stmt& stmt, Block& out) {
   }
   const Symbol to = declare(let.symbol, layout, out).array;
   if (let.value->op == Op::load) return load_registers(to, let.value, layout, integer(0), count_of(layout.registers), out);
-  fill(to, std::identity(), let.value, layout, integer(0), count_of(layout.registers), out);
+  fill(to, let.value, layout, integer(0), count_of(layout.registers), out);
 }
 
 /// A failure is only noted here. Trapping in the midst of the work would cost registers.
@@ -184,7 +227,7 @@ void Lowering::lower(const Stmt& stmt, Block& out) {
   if (const auto* let = stmt.as<Let>()) return bind(*let, stmt, out);
   if (const auto* assign = stmt.as<Assign>(); assign != nullptr && stmt.layout) {
     const Tile& tile = tiles_.at(assign->symbol);
-    return fill(tile.array, std::identity(), assign->value, tile.layout, integer(0), registers, out);
+    return fill(tile.array, assign->value, tile.layout, integer(0), registers, out);
   }
   if (const auto* sum = stmt.as<Array>()) return static_cast<void>(declare(sum->symbol, layout, out));
   if (const auto* fold = stmt.as<Fold>()) return fold->is_scan() ? scan(*fold, layout, out) : reduce(*fold, layout, out);

@@ -103,7 +103,6 @@ void Lowering::split_roles(const Roles& roles, Block& out) {
 void Lowering::finish_thread(Block& out) {
   where_ = {};
   if (has_tma_stores_) call("tma_store_wait<0>", {}, out);
-  report_failure(out);
 }
 
 Expr Lowering::tensor_map(const Access& access, const Box& box, int rows, const Axis& outer, const Storage& storage) {

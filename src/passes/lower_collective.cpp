@@ -74,7 +74,9 @@ void Lowering::reduce(const Fold& fold, const Layout& layout, Block& out) {
       const std::vector<Expr> own = elements(sums, r);
       std::vector<Expr> other;
       for (const Expr& value : own) {
-        other.push_back(is_one_operation(fold.combiner) ? from_other_lane(value, bit) : let("other", from_other_lane(value, bit), body));
+        // Every lane must reach the shuffle, and `||` may skip its right side.
+        const bool is_direct = is_one_operation(fold.combiner) && value->type != Scalar::boolean;
+        other.push_back(is_direct ? from_other_lane(value, bit) : let("other", from_other_lane(value, bit), body));
       }
       // Both lanes combine in the same order, so that they agree to the last bit.
       const Expr is_upper = is_one_operation(fold.combiner) ? boolean(false) : has_bit(lane_, bit);
@@ -93,7 +95,7 @@ void Lowering::scan(const Fold& fold, const Layout& layout, Block& out) {
   std::vector<Symbol> sums;
   sums.reserve(fold.results.size());
   for (const Symbol& symbol : fold.results) sums.push_back(declare(symbol, layout, out).array);
-  for (size_t i = 0; i < sums.size(); ++i) fill(sums[i], std::identity(), fold.values[i], layout, integer(0), count_of(layout.registers), out);
+  for (size_t i = 0; i < sums.size(); ++i) fill(sums[i], fold.values[i], layout, integer(0), count_of(layout.registers), out);
   repeat("r", 0, count_of(layout.registers), run, out, [&](const Expr& r, Block& body) {
     repeat("i", 1, run, 1, body, [&](const Expr& i, Block& inner) {
       assign_all(sums, r + i, combined(fold.combiner, elements(sums, r + i - 1), elements(sums, r + i), inner), where_, inner);

@@ -159,7 +159,7 @@ void Lowering::store_registers(const Access& access, const Expr& value, const La
         registers = address(source->array, register_of(source->layout, move.walk, walk.number));
       } else {
         const Symbol leaving = array("out", value->type, width, then);
-        fill(leaving, std::identity(), value, move.walk, walk.number, width, then);
+        fill(leaving, value, move.walk, walk.number, width, then);
         registers = address(leaving, integer(0));
       }
       if (move.matrices != 0) {

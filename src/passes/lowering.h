@@ -56,8 +56,8 @@ class Lowering {
   /// Of the threads that share an element, true in one.
   Expr is_owner(const Layout& layout) const;
   Expr element_of(const Expr& expr, Walk& walk, Block& out);
-  /// `to[position(i)] = value` for registers `first + i` of a layout.
-  void fill(const Symbol& to, const std::function<Expr(const Expr&)>& position, const Expr& value, const Layout& layout,
+  /// `to[i] = value` for registers `first + i` of a layout.
+  void fill(const Symbol& to, const Expr& value, const Layout& layout,
             const Expr& first, int count, Block& out);
 
   // lower_memory.cpp

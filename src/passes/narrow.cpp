@@ -10,6 +10,13 @@ namespace {
 
 bool fits(const Interval& range) { return range.within(std::numeric_limits<int32_t>::min(), std::numeric_limits<int32_t>::max()); }
 
+/// The negation of a comparison of integers, as a comparison.
+Expr opposite_of(const Expr& test) {
+  if (test->op < Op::eq || test->op > Op::le || is_float(test->args[0]->type)) return nullptr;
+  if (test->op == Op::eq || test->op == Op::ne) return make(test->op == Op::eq ? Op::ne : Op::eq, test->args);
+  return make(test->op == Op::lt ? Op::le : Op::lt, {test->args[1], test->args[0]});
+}
+
 class Narrower {
  public:
   Narrower(Launch& launch, Bounds& bounds) : launch_(launch), bounds_(bounds) {
@@ -60,9 +67,20 @@ class Narrower {
     return expr->op == Op::shr ? b.within(0, 31) : b.lo > 0;
   }
 
+  /// The low bits of a sum or a product need only the low bits of its operands.
+  Expr truncated(Scalar type, const Expr& value) {
+    const bool distributes = value->op == Op::add || value->op == Op::sub || value->op == Op::mul;
+    if (type != Scalar::u32 || value->type != Scalar::index || !distributes || fits(bounds_.interval(value))) return cast(type, narrowed(value));
+    return make(value->op, {truncated(type, value->args[0]), truncated(type, value->args[1])});
+  }
+
   /// An index comes back as an i32 if it fits.
   Expr narrowed(const Expr& expr) {
     if (expr->op == Op::ref) return reference(expr);
+    if (expr->op == Op::cast && bits_of(expr->type) == 32 && is_integer(expr->type)) return truncated(expr->type, expr->args[0]);
+    if (expr->op == Op::bit_not && expr->type == Scalar::boolean) {
+      if (const Expr opposite = opposite_of(expr->args[0])) return narrowed(opposite);
+    }
     if (expr->op == Op::element || expr->op == Op::address) return position_in(expr);
     const bool gives_index = expr->type == Scalar::index;
     const bool result_fits = gives_index && fits(bounds_.interval(expr));

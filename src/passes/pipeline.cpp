@@ -40,7 +40,8 @@ bool admits(Form form, const Stmt& stmt) {
   if (is_one_of<Let, Assign, If, While, Break>(stmt)) return form != Form::laid_out || stmt.layout || domain_of(stmt).empty();
   if (is_one_of<For, WholeAxis, Parallel>(stmt)) return form == Form::checked;
   if (is_one_of<Loop, Launch, Array>(stmt)) return form != Form::checked;
-  if (is_one_of<Ring, Sync, Roles>(stmt)) return form == Form::laid_out;
+  if (is_one_of<Sync>(stmt)) return form == Form::tiled || form == Form::laid_out;
+  if (is_one_of<Ring, Roles>(stmt)) return form == Form::laid_out;
   if (is_one_of<Call>(stmt)) return form == Form::threads;
   if (const auto* temp = stmt.as<Temp>()) return form != Form::threads || temp->tensor->role == Role::scratch;
   if (is_one_of<Check>(stmt) && domain_of(stmt).empty()) return true;

@@ -171,7 +171,12 @@ class Simplifier {
       if (whole != empty_when_.end()) check.condition = bounds_.simplified(either(whole->second, check.condition));
     }
     check.axes = check.condition->axes;
-    return !is_true(check.condition);
+    if (is_true(check.condition)) return false;
+    if (!is_repeatable(check.condition)) return true;
+    const Expr key = primitive(Scalar::boolean, "checked", {check.condition});
+    if (!available_.emplace(key, nullptr).second) return false;
+    shared_.push_back(key);
+    return true;
   }
 
   void simplify_in_scope(Block& block) {
