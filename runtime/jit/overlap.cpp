@@ -106,6 +106,16 @@ struct AliasSearch {
   }
 };
 
+bool may_coincide(const Kernel& kernel, const Tensor& input, const Tensor& written) {
+  if (input->role != Role::input || written->fill || !input->encoding.empty() || !written->encoding.empty() ||
+      bits_of(input->type) != bits_of(written->type)) {
+    return false;
+  }
+  AliasSearch search{input, written};
+  for (const Stmt& stmt : kernel.body) search.visit(stmt);
+  return search.harmless;
+}
+
 }  // namespace
 
 Region region_of(const TensorView& view) {
@@ -159,14 +169,16 @@ bool coincide(const TensorView& a, const TensorView& b) {
   return true;
 }
 
-bool may_coincide(const Kernel& kernel, const Tensor& input, const Tensor& written) {
-  if (input->role != Role::input || written->fill || !input->encoding.empty() || !written->encoding.empty() ||
-      bits_of(input->type) != bits_of(written->type)) {
-    return false;
+std::set<std::pair<size_t, size_t>> harmless_aliases(const Kernel& kernel) {
+  std::set<std::pair<size_t, size_t>> pairs;
+  for (size_t input = 0; input < kernel.arguments.size(); ++input) {
+    for (size_t written = 0; written < kernel.arguments.size(); ++written) {
+      const Tensor& from = kernel.arguments[input].tensor;
+      const Tensor& to = kernel.arguments[written].tensor;
+      if (from && to && to->role != Role::input && may_coincide(kernel, from, to)) pairs.emplace(input, written);
+    }
   }
-  AliasSearch search{input, written};
-  for (const Stmt& stmt : kernel.body) search.visit(stmt);
-  return search.harmless;
+  return pairs;
 }
 
 }  // namespace tilec::jit

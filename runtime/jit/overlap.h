@@ -1,6 +1,8 @@
 // Whether tensors share memory, and whether a kernel would notice.
 #pragma once
 
+#include <set>
+
 #include "jit/tensor.h"
 #include "tree/stmt.h"
 
@@ -16,7 +18,7 @@ bool overlap(const TensorView& a, const TensorView& b);
 /// Whether the two are the same elements in the same order.
 bool coincide(const TensorView& a, const TensorView& b);
 
-/// Whether a checked kernel gives the same result when `written` is the very tensor that `input` is.
-bool may_coincide(const Kernel& kernel, const Tensor& input, const Tensor& written);
+/// The positions of each input and written tensor that may coincide, and leave the checked kernel's result the same.
+std::set<std::pair<size_t, size_t>> harmless_aliases(const Kernel& kernel);
 
 }  // namespace tilec::jit

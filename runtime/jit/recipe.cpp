@@ -180,7 +180,7 @@ void choose_large_sizes(const Kernel& kernel, const std::vector<Symbol>& free, V
   }
 }
 
-/// Changes one free size at a time, as little as it can, for as long as that makes more of the checks hold.
+/// Changes the free sizes step by step, each as little as it can, for as long as that makes more of the checks hold.
 void meet_requirements(const Kernel& kernel, const std::vector<Symbol>& free, Values& values) {
   const Plan checks(kernel);
   std::set<int64_t> landmarks{1};
@@ -202,10 +202,17 @@ void meet_requirements(const Kernel& kernel, const std::vector<Symbol>& free, Va
       for (const int64_t value : tried) {
         if (value <= 0) continue;
         Values changed = values;
-        changed[size].i = value;
-        const std::pair score{checks.count_failures(dense_inputs(kernel, changed)),
-                              std::abs(std::log(static_cast<double>(value) / static_cast<double>(old)))};
-        if (score < best) std::tie(best, best_values) = std::pair{score, changed};
+        const auto consider = [&](const Symbol& moved) {
+          changed.at(moved).i = value;
+          const std::pair score{checks.count_failures(dense_inputs(kernel, changed)),
+                                std::abs(std::log(static_cast<double>(value) / static_cast<double>(old)))};
+          if (score < best) std::tie(best, best_values) = std::pair{score, changed};
+        };
+        consider(size);
+        // Sizes that are equal may be required to stay so.
+        for (const Symbol& other : free) {
+          if (other != size && values.at(other).i == old) consider(other);
+        }
       }
     }
     if (best.first == failures) break;

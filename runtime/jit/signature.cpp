@@ -114,7 +114,8 @@ Signature::Signature(const Declaration& declaration, Kernel kernel, std::span<co
     : kernel_(std::move(kernel)),
       checks_(kernel_),
       input_count_(input_symbols(kernel_).size()),
-      shapes_(input_symbols(kernel_)) {
+      shapes_(input_symbols(kernel_)),
+      harmless_aliases_(harmless_aliases(kernel_)) {
   for (const Stmt& stmt : kernel_.signature) {
     if (const auto* let = stmt.as<Let>()) shapes_.define(let->symbol, let->value);
   }
@@ -135,15 +136,6 @@ Signature::Signature(const Declaration& declaration, Kernel kernel, std::span<co
       }
     }
     if (slot.is_tensor && (slot.is_optional || !slot.is_output)) selectors_.push_back(std::move(selector));
-  }
-  for (size_t input = 0; input < slots_.size(); ++input) {
-    for (size_t written = 0; written < slots_.size(); ++written) {
-      const Tensor& from = kernel_.arguments[input].tensor;
-      const Tensor& to = kernel_.arguments[written].tensor;
-      if (from && to && to->role != Role::input && may_coincide(kernel_, from, to)) {
-        harmless_aliases_.emplace(input, written);
-      }
-    }
   }
 }
 

@@ -52,7 +52,7 @@ class Signature {
   std::vector<size_t> slots_;
   std::vector<std::vector<Formulas::Slot>> output_extents_;
   Formulas shapes_;
-  std::set<std::pair<size_t, size_t>> harmless_aliases_;  // an input, and a written tensor
+  std::set<std::pair<size_t, size_t>> harmless_aliases_;
 };
 
 }  // namespace tilec::jit

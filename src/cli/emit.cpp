@@ -3,6 +3,7 @@
 
 #include "cli/job.h"
 #include "emit/standalone.h"
+#include "jit/overlap.h"
 #include "jit/system.h"
 
 namespace tilec::cli {
@@ -41,7 +42,8 @@ void emit(Job& job) {
         const auto translate = [&job, &subject = subjects[i], kernel = kernels[i], target, assume] {
           Variant variant = jit::typical_variant(subject.function, kernel, subject.recipe, *target, assume);
           job.report("schedule", 0, [&] { return variant.schedule; });
-          return Alternative{target, std::move(variant.kernel), std::move(variant.assumptions), variant.schedule};
+          return Alternative{target, std::move(variant.kernel), std::move(variant.assumptions), variant.schedule,
+                             jit::harmless_aliases(kernel)};
         };
         pending[i].push_back(std::async(observed ? std::launch::deferred : std::launch::async, translate));
       }
