@@ -11,7 +11,8 @@ constexpr int kVectorBytes = 16;
 bool rows_are_aligned(const Tensor& tensor, size_t unit, int bytes, Facts& facts) {
   Expr aligned = equals(ref(tensor->address) % bytes, integer(0));
   for (size_t d = 0; d < tensor->strides.size(); ++d) {
-    if (d != unit) aligned = both(aligned, equals(ref(tensor->strides[d]) % (bytes / bytes_of(tensor->type)), integer(0)));
+    if (d != unit)
+      aligned = both(aligned, equals(ref(tensor->strides[d]) % (bytes / bytes_of(tensor->type)), integer(0)));
   }
   return facts.holds(aligned);
 }
@@ -38,8 +39,9 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
     if (d == unit ? sum.factor_of(ref(within)) != 1 || varies(start.expr()) : varies(index)) return std::nullopt;
   }
   if (!bounds.multiple_of(start, width)) return std::nullopt;
-  if (access.is_on_chip() ? *integer_value(access.tensor->shape.back()) % width != 0
-                          : !rows_are_aligned(access.tensor, unit, width * bytes_of(access.tensor->type), bounds.facts())) {
+  if (access.is_on_chip()
+          ? *integer_value(access.tensor->shape.back()) % width != 0
+          : !rows_are_aligned(access.tensor, unit, width * bytes_of(access.tensor->type), bounds.facts())) {
     return std::nullopt;
   }
 
@@ -71,7 +73,8 @@ std::vector<Access> accesses_of(const Stmt& stmt) {
 }
 
 std::optional<size_t> unit_dimension(const Tensor& tensor, Facts& facts) {
-  if (tensor->role == Role::on_chip) return tensor->shape.empty() ? std::nullopt : std::optional(tensor->shape.size() - 1);
+  if (tensor->role == Role::on_chip)
+    return tensor->shape.empty() ? std::nullopt : std::optional(tensor->shape.size() - 1);
   for (size_t d = tensor->strides.size(); d-- > 0;) {
     if (facts.likely(equals(ref(tensor->strides[d]), integer(1)))) return d;
   }
@@ -103,7 +106,8 @@ Vector widest_vector(const Access& access, const Axis& axis, int limit, Bounds& 
   const Tensor& tensor = access.tensor;
   const std::optional<size_t> unit = unit_dimension(tensor, bounds.facts());
   if (!axis || !unit || !contains(access.indices[*unit]->axes, axis)) return {};
-  if (!access.is_on_chip() && (bits_of(tensor->type) == 4 || !integer_value(stride_of(tensor, *unit, bounds.facts())))) {
+  if (!access.is_on_chip() &&
+      (bits_of(tensor->type) == 4 || !integer_value(stride_of(tensor, *unit, bounds.facts())))) {
     return {};
   }
   for (int width = std::min(limit, kVectorBytes / bytes_of(tensor->type)); width > 1; width /= 2) {

@@ -262,9 +262,11 @@ bool Bounds::search(const Linear& sum, int& fuel) {
     if (!wants_lower && interval(atom->args[1]).lo > 0 && with(Linear(atom->args[1] - 1))) return true;
   } else if ((atom->op == Op::div || atom->op == Op::cdiv) && !may_wrap(atom->args[0])) {
     if (const int64_t divisor = integer_value(atom->args[1]).value_or(0); divisor > 0) {
-      // `sum >= 0` is `scale * sum + scale - 1 >= 0`, in which divisor * quotient is within divisor - 1 of the dividend.
+      // `sum >= 0` is `scale * sum + scale - 1 >= 0`, in which divisor * quotient is within divisor - 1 of the
+      // dividend.
       const int64_t scale = divisor / std::gcd(divisor, term.factor);
-      const int64_t error = wants_lower ? (atom->op == Op::div ? 1 - divisor : 0) : (atom->op == Op::div ? 0 : divisor - 1);
+      const int64_t error =
+          wants_lower ? (atom->op == Op::div ? 1 - divisor : 0) : (atom->op == Op::div ? 0 : divisor - 1);
       const Linear scaled = rest.times(scale).plus(Linear(scale - 1));
       const Linear dividend = Linear(atom->args[0]).plus(Linear(error));
       if (search(scaled.plus(dividend, term.factor / (divisor / scale)), fuel)) return true;
@@ -339,7 +341,8 @@ Expr Bounds::simplified_division(const Expr& expr, int64_t divisor) {
   }
   // `x * 8 / 64` is `x / 8`, and `x / 4 / 8` is `x / 32`.
   const auto divided = [&](const Linear& sum) {
-    if (sum.terms.size() != 1 || sum.constant != 0 || sum.terms[0].factor < 0) return make(expr->op, {sum.expr(), expr->args[1]});
+    if (sum.terms.size() != 1 || sum.constant != 0 || sum.terms[0].factor < 0)
+      return make(expr->op, {sum.expr(), expr->args[1]});
     const Expr& atom = sum.terms[0].atom;
     const int64_t common = std::gcd(sum.terms[0].factor, divisor);
     const Expr reduced = atom * (sum.terms[0].factor / common);

@@ -35,9 +35,10 @@ void Facts::learn(const Stmt& stmt) {
 
 bool Facts::knows(const Expr& expr) const {
   return expr->axes.empty() && !any_node(expr, [&](const Expr& part) {
-    if (part->op == Op::ref) return !definitions_.contains(part->symbol()) && !is_extent_.contains(part->symbol());
-    return part->op >= Op::native;
-  });
+           if (part->op == Op::ref)
+             return !definitions_.contains(part->symbol()) && !is_extent_.contains(part->symbol());
+           return part->op >= Op::native;
+         });
 }
 
 bool Facts::answer(const Expr& closed, bool is_assumed) {

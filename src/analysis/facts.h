@@ -1,5 +1,5 @@
-// What a variant knows of its arguments. Every question that is asked of the sample becomes part of the variant's guard,
-// and nothing else does.
+// What a variant knows of its arguments. Every question that is asked of the sample becomes part of the variant's
+// guard, and nothing else does.
 #pragma once
 
 #include "tree/stmt.h"

@@ -28,8 +28,8 @@ int run_along(const std::vector<Digit>& digits, const Axis& axis);
 /// The same threads' elements, with as many neighbours along the axis as possible in the first registers.
 Layout led_by(Layout layout, const Axis& axis, int limit);
 
-/// Spreads a tile over threads with `vector` neighbours along the first axis in each, and further neighbours in the next
-/// lanes, then the next warps. Axes come fastest first.
+/// Spreads a tile over threads with `vector` neighbours along the first axis in each, and further neighbours in the
+/// next lanes, then the next warps. Axes come fastest first.
 Layout coalesced(const Axes& order, int vector, int lanes, int warps);
 
 /// Like `coalesced`, but each thread, and each warp, holds one unbroken stretch of the axis.

@@ -1,5 +1,5 @@
-// Places on-chip tensors in shared memory, reusing the room of those that are done with, and estimates the registers that
-// a thread has live. The scheduler reads both off the Launch.
+// Places on-chip tensors in shared memory, reusing the room of those that are done with, and estimates the registers
+// that a thread has live. The scheduler reads both off the Launch.
 #include <algorithm>
 #include <map>
 
@@ -53,7 +53,8 @@ class Allocator {
         words_freed[last_use[symbol.get()]] += words;
       }
       // An elementwise result takes the place of the operands that end with it.
-      registers = std::max({registers, live - dying + working_words(stmt), stmt.layout ? count_of(stmt.layout->registers) / 4 : 0});
+      registers = std::max(
+          {registers, live - dying + working_words(stmt), stmt.layout ? count_of(stmt.layout->registers) / 4 : 0});
       for (Block* inner : blocks_of(stmt)) allocate(*inner, live);
       live -= words_freed[i];
       for (const int64_t offset : offsets_freed[i]) taken_.erase(offset);
@@ -128,7 +129,9 @@ int register_budget(const Launch& launch, const Target& target) {
   const int computing = launch.warps * target.lanes;
   const int at_entry = target.registers_per_core / launch.threads / 8 * 8;
   const int producers = launch.threads - computing;
-  const int share = producers > target.lanes ? (at_entry * launch.threads - producers * kProducerRegisters) / computing / 8 * 8 : at_entry;
+  const int share = producers > target.lanes
+                        ? (at_entry * launch.threads - producers * kProducerRegisters) / computing / 8 * 8
+                        : at_entry;
   return std::min(share, target.registers_per_thread);
 }
 

@@ -16,7 +16,8 @@ class Expander {
     TensorInfo padded = *tensor;
     for (const std::vector<IndexDigit>& digits : tensor->encoding) {
       const IndexDigit& top = digits.front();
-      if (top.modulus == 0) padded.shape[top.index] = cdiv(tensor->shape[top.index], integer(top.divisor)) * top.divisor;
+      if (top.modulus == 0)
+        padded.shape[top.index] = cdiv(tensor->shape[top.index], integer(top.divisor)) * top.divisor;
     }
     // One block for each face of the padding, so that only the padding is visited.
     const Tensor whole = std::make_shared<TensorInfo>(std::move(padded));
@@ -94,7 +95,8 @@ class Expander {
     each_stmt(host_axes, note);
     for (const Block* inner : blocks_of(stmt)) each_stmt(*inner, note);
     edit_exprs(stmt, [&](const Expr& expr) {
-      return substitute(expr->op == Op::load ? load(expr->tensor(), expr->indices(), nullptr, expr->fill()) : expr, bounds);
+      return substitute(expr->op == Op::load ? load(expr->tensor(), expr->indices(), nullptr, expr->fill()) : expr,
+                        bounds);
     });
   }
 

@@ -1,7 +1,7 @@
 // The runs are numbered, and a block takes one number, or every so-manyth if it is persistent.
 //
-// Where a range's length depends on earlier variables, every block walks those in order, and takes its share of the runs
-// that each of their values brings:
+// Where a range's length depends on earlier variables, every block walks those in order, and takes its share of the
+// runs that each of their values brings:
 //
 //     var next = block;
 //     for e in E { count = ...; for work in next..count step blocks { ... }  next = what is left over past count; }
@@ -25,7 +25,9 @@ Expr HostValues::named(const std::string& name, const Expr& value, const Span& w
   return symbol;
 }
 
-int64_t run_length(const Range& range, const BlockSchedule& schedule) { return range.axis ? schedule.axes.at(range.axis).tile : 1; }
+int64_t run_length(const Range& range, const BlockSchedule& schedule) {
+  return range.axis ? schedule.axes.at(range.axis).tile : 1;
+}
 
 namespace {
 
@@ -38,8 +40,15 @@ Expr within(const Expr& number, const Expr& count) { return make(Op::mod, {numbe
 
 class GridBuilder {
  public:
-  GridBuilder(const Parallel& parallel, const Span& where, const Context& context, Bounds& bounds, HostValues& host, const GridClient& client)
-      : parallel_(parallel), where_(where), context_(context), schedule_(context.schedule.at(parallel.number)), bounds_(bounds), host_(host), client_(client) {}
+  GridBuilder(const Parallel& parallel, const Span& where, const Context& context, Bounds& bounds, HostValues& host,
+              const GridClient& client)
+      : parallel_(parallel),
+        where_(where),
+        context_(context),
+        schedule_(context.schedule.at(parallel.number)),
+        bounds_(bounds),
+        host_(host),
+        client_(client) {}
 
   Launch build(const Symbol& cores) {
     Launch launch{.warps = schedule_.warps, .number = parallel_.number, .block = make_symbol("block", Scalar::index)};
@@ -60,7 +69,8 @@ class GridBuilder {
       return launch;
     }
     blocks_ = launch.blocks = host_.named("blocks", minimum(count, schedule_.persistent ? resident : most), where_);
-    if (std::none_of(parallel_.levels.begin(), parallel_.levels.end(), [&](const auto& l) { return sets_trip_counts(l.range); })) {
+    if (std::none_of(parallel_.levels.begin(), parallel_.levels.end(),
+                     [&](const auto& l) { return sets_trip_counts(l.range); })) {
       launch.body.push_back(deal(ref(launch.block), count));
       return launch;
     }
@@ -88,7 +98,8 @@ class GridBuilder {
     for (const Parallel::Level& level : parallel_.levels) {
       for (const Stmt& stmt : level.before) {
         const auto* let = stmt.as<Let>();
-        if (let != nullptr && is_stable(let->value) && let->value->size < 64) values[let->symbol] = substitute(let->value, values);
+        if (let != nullptr && is_stable(let->value) && let->value->size < 64)
+          values[let->symbol] = substitute(let->value, values);
       }
       const Expr runs = runs_of(level.range, substitute(level.range.lo, values), substitute(level.range.hi, values));
       if (!context_.facts.knows(runs)) walks = true, first_dealt_ = runs_.size();
@@ -122,7 +133,14 @@ class GridBuilder {
     runs_[depth] = let_of(level.range.name() + "_runs", runs, where_, out);
     bounds_.learn(out.back());
     if (depth < first_dealt_) {
-      Loop loop{make_symbol(level.range.name() + "_run", Scalar::index), integer(0), runs_[depth], integer(1), {}, 1, 0, true};
+      Loop loop{make_symbol(level.range.name() + "_run", Scalar::index),
+                integer(0),
+                runs_[depth],
+                integer(1),
+                {},
+                1,
+                0,
+                true};
       bounds_.learn(Stmt(loop));
       client_.enter(level.range, ref(loop.index), loop.body);
       walk(depth + 1, next, loop.body);
@@ -146,7 +164,8 @@ class GridBuilder {
     std::vector<size_t> order(runs_.size() - first_dealt_);
     std::iota(order.begin(), order.end(), first_dealt_);
     const auto rank = [&](size_t level) {
-      const auto found = std::find(schedule_.order.begin(), schedule_.order.end(), parallel_.levels[level].range.name());
+      const auto found =
+          std::find(schedule_.order.begin(), schedule_.order.end(), parallel_.levels[level].range.name());
       return found == schedule_.order.end() ? -1 : found - schedule_.order.begin();
     };
     std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return rank(a) < rank(b); });
@@ -168,7 +187,8 @@ class GridBuilder {
       const Expr band = host_.named("band", runs_[column] * schedule_.group, where_);
       const Expr place = order.empty() ? work : let_of("place", within(work, plane), where_, out);
       const Expr top = let_of("band_top", within(over(place, band), runs_[row]) * schedule_.group, where_, out);
-      const Expr height = let_of("band_height", maximum(minimum(runs_[row] - top, integer(schedule_.group)), integer(1)), where_, out);
+      const Expr height =
+          let_of("band_height", maximum(minimum(runs_[row] - top, integer(schedule_.group)), integer(1)), where_, out);
       numbers[row] = within(top + within(within(place, band), height), runs_[row]);
       numbers[column] = within(over(within(place, band), height), runs_[column]);
       work = over(work, plane);
@@ -207,8 +227,8 @@ class GridBuilder {
 
 }  // namespace
 
-Launch build_grid(const Parallel& parallel, const Span& where, const Symbol& cores, const Context& context, Bounds& bounds,
-                  HostValues& host, const GridClient& client) {
+Launch build_grid(const Parallel& parallel, const Span& where, const Symbol& cores, const Context& context,
+                  Bounds& bounds, HostValues& host, const GridClient& client) {
   return GridBuilder(parallel, where, context, bounds, host, client).build(cores);
 }
 

@@ -29,7 +29,7 @@ struct GridClient {
 /// The length of a range's runs.
 int64_t run_length(const Range& range, const BlockSchedule& schedule);
 
-Launch build_grid(const Parallel& parallel, const Span& where, const Symbol& cores, const Context& context, Bounds& bounds,
-                  HostValues& host, const GridClient& client);
+Launch build_grid(const Parallel& parallel, const Span& where, const Symbol& cores, const Context& context,
+                  Bounds& bounds, HostValues& host, const GridClient& client);
 
 }  // namespace tilec

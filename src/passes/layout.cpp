@@ -1,8 +1,8 @@
 // Decides which thread works on which element, and moves values between layouts where two of them meet.
 //
-// Statements and values that meet with the same axes form a class, which has one layout. Products and scans anchor theirs.
-// A class with fewer axes than one that it meets takes that one's projection, and any other is laid out for coalesced
-// access. Threads of a warp combine their parts of a reduction themselves; warps meet through shared memory.
+// Statements and values that meet with the same axes form a class, which has one layout. Products and scans anchor
+// theirs. A class with fewer axes than one that it meets takes that one's projection, and any other is laid out for
+// coalesced access. Threads of a warp combine their parts of a reduction themselves; warps meet through shared memory.
 #include "layout/layout.h"
 
 #include <algorithm>
@@ -20,12 +20,14 @@ namespace {
 
 class Solver {
  public:
-  Solver(Launch& launch, const Target& target, Bounds& bounds) : lanes_(target.lanes), warps_(launch.warps), bounds_(bounds) {
+  Solver(Launch& launch, const Target& target, Bounds& bounds)
+      : lanes_(target.lanes), warps_(launch.warps), bounds_(bounds) {
     collect(launch.body);
     anchor();
     std::vector<size_t> order(classes_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return classes_[a].axes.size() > classes_[b].axes.size(); });
+    std::stable_sort(order.begin(), order.end(),
+                     [&](size_t a, size_t b) { return classes_[a].axes.size() > classes_[b].axes.size(); });
     for (const auto& [stmt, node] : items_) class_of(node).members.push_back(stmt);
     for (const auto& [smaller, larger] : projections_) class_of(smaller).larger.push_back(root(larger));
     for (const size_t node : order) {
@@ -79,7 +81,8 @@ class Solver {
         }
       };
       each_symbol_read(stmt, meet);
-      for (const Symbol& symbol : stmt.as<Assign>() ? std::vector{stmt.as<Assign>()->symbol} : symbols_bound(stmt)) meet(symbol);
+      for (const Symbol& symbol : stmt.as<Assign>() ? std::vector{stmt.as<Assign>()->symbol} : symbols_bound(stmt))
+        meet(symbol);
     }
   }
 
@@ -100,9 +103,11 @@ class Solver {
     }
     for (const auto& [stmt, node] : items_) {
       if (const auto* product = stmt->as<Product>(); product != nullptr && product->a->op == Op::ref) {
-        settle(class_of(node_of(product->a->symbol())), operand_layout(*product, Side::row, sum_layout(*product, warps_, rows_first_)));
+        settle(class_of(node_of(product->a->symbol())),
+               operand_layout(*product, Side::row, sum_layout(*product, warps_, rows_first_)));
       }
-      if (const auto* fold = stmt->as<Fold>(); fold != nullptr && fold->is_scan()) settle(class_of(node), scan_layout(*stmt));
+      if (const auto* fold = stmt->as<Fold>(); fold != nullptr && fold->is_scan())
+        settle(class_of(node), scan_layout(*stmt));
     }
   }
 
@@ -113,7 +118,8 @@ class Solver {
       if (best == nullptr || (candidate.is_anchored && !best->is_anchored)) best = &candidate;
     }
     target.is_anchored = best != nullptr && best->is_anchored;
-    target.layout = std::make_shared<Layout>(best != nullptr ? project(*best->layout, target.axes) : for_accesses(target.members, target.axes));
+    target.layout = std::make_shared<Layout>(best != nullptr ? project(*best->layout, target.axes)
+                                                             : for_accesses(target.members, target.axes));
   }
 
   /// Follows the first access to global memory that has a contiguous axis, or else the first to shared memory.
@@ -122,7 +128,8 @@ class Solver {
     bool is_async = false;
     for (const Stmt* stmt : members) {
       for (const Access& access : accesses_of(*stmt)) {
-        if (axes_of(access.indices).size() == axes.size() && contiguous_axis(access, bounds_.facts())) accesses.push_back(access);
+        if (axes_of(access.indices).size() == axes.size() && contiguous_axis(access, bounds_.facts()))
+          accesses.push_back(access);
       }
       is_async |= stmt->as<Store>() && stmt->as<Store>()->via == Via::async;
     }
@@ -135,7 +142,8 @@ class Solver {
     if (!accesses.empty()) {
       add(contiguous_axis(accesses[0], bounds_.facts()));
       for (const Access& access : accesses) {
-        if (access.is_on_chip() == accesses[0].is_on_chip()) vector = std::max(vector, widest_vector(access, order[0], 16, bounds_).width);
+        if (access.is_on_chip() == accesses[0].is_on_chip())
+          vector = std::max(vector, widest_vector(access, order[0], 16, bounds_).width);
       }
       for (size_t d = accesses[0].indices.size(); d-- > 0;) {
         for (const Axis& axis : accesses[0].indices[d]->axes) add(axis);
@@ -150,8 +158,10 @@ class Solver {
 
   std::shared_ptr<const Layout> layout_for(const Stmt& stmt, const Class& own) {
     constexpr int kWorthTurning = 8;
-    if (const auto* product = stmt.as<Product>()) return std::make_shared<Layout>(sum_layout(*product, warps_, rows_first_));
-    if (const auto* fold = stmt.as<Fold>(); fold != nullptr && fold->is_scan()) return std::make_shared<Layout>(scan_layout(stmt));
+    if (const auto* product = stmt.as<Product>())
+      return std::make_shared<Layout>(sum_layout(*product, warps_, rows_first_));
+    if (const auto* fold = stmt.as<Fold>(); fold != nullptr && fold->is_scan())
+      return std::make_shared<Layout>(scan_layout(stmt));
     const auto* let = stmt.as<Let>();
     const auto* store = stmt.as<Store>();
     if (store != nullptr && store->via == Via::async) return std::make_shared<Layout>(for_accesses({&stmt}, own.axes));
@@ -207,7 +217,8 @@ class Converter {
 
   void note(const Stmt& stmt) {
     const auto* fold = stmt.as<Fold>();
-    for (const Symbol& symbol : symbols_bound(stmt)) layouts_[symbol] = fold != nullptr ? result_layout(*fold, *stmt.layout) : *stmt.layout;
+    for (const Symbol& symbol : symbols_bound(stmt))
+      layouts_[symbol] = fold != nullptr ? result_layout(*fold, *stmt.layout) : *stmt.layout;
   }
 
   Buffer publish(const Symbol& symbol, const Axis& innermost, Block& out) {
@@ -270,7 +281,9 @@ class Converter {
     if (const auto* fold = stmt.as<Fold>()) {
       std::vector<Digit> across = layout.warps;
       std::erase_if(across, [&](const Digit& digit) { return !contains(fold->axes, digit.axis); });
-      if (!across.empty()) return fold->is_scan() ? scan_across_warps(*fold, layout, across, out) : reduce_across_warps(*fold, layout, across, out);
+      if (!across.empty())
+        return fold->is_scan() ? scan_across_warps(*fold, layout, across, out)
+                               : reduce_across_warps(*fold, layout, across, out);
     }
     note(stmt);
     out.push_back(std::move(stmt));
@@ -317,10 +330,12 @@ class Converter {
     const Expr earlier = integer(warp->size - 2) - ref(loop.index);
     std::vector<Expr> left;
     left.reserve(totals.size());
-    for (const Buffer& buffer : totals) left.push_back(let_of("total", load(buffer.tensor, buffer.indices({{warp, earlier}})), where_, loop.body));
+    for (const Buffer& buffer : totals)
+      left.push_back(let_of("total", load(buffer.tensor, buffer.indices({{warp, earlier}})), where_, loop.body));
     const std::vector<Expr> joined = combine(fold.combiner, left, refs(running), where_, loop.body);
     for (size_t i = 0; i < running.size(); ++i) {
-      loop.body.emplace_back(Assign{running[i], select(less(earlier, position / stretch), joined[i], ref(running[i]))}, where_);
+      loop.body.emplace_back(Assign{running[i], select(less(earlier, position / stretch), joined[i], ref(running[i]))},
+                             where_);
     }
     for (Stmt& stmt : loop.body) {
       if (!domain_of(stmt).empty()) stmt.layout = std::make_shared<Layout>(project(layout, domain_of(stmt)));

@@ -28,11 +28,13 @@ Expr before_rounding(const Expr& value) {
 
 }  // namespace
 
-Lowering::Lowering(Launch& launch, const Context& context, Bounds& bounds) : launch_(launch), target_(context.target), bounds_(bounds), read_(Effects(launch.body).read) {
+Lowering::Lowering(Launch& launch, const Context& context, Bounds& bounds)
+    : launch_(launch), target_(context.target), bounds_(bounds), read_(Effects(launch.body).read) {
   each_stmt(launch.body, [&](const Stmt& stmt) {
     has_roles_ |= stmt.as<Roles>() != nullptr;
     if (const auto* assign = stmt.as<Assign>()) changed_.insert(assign->symbol);
-    if (const auto* product = stmt.as<Product>(); product != nullptr && product->sum->is_mutable) changed_.insert(product->sum);
+    if (const auto* product = stmt.as<Product>(); product != nullptr && product->sum->is_mutable)
+      changed_.insert(product->sum);
     if (const auto* product = stmt.as<Product>()) sums_.insert(product->sum);
     has_tma_stores_ |= stmt.as<Store>() && stmt.as<Store>()->staging;
     if (stmt.as<Check>() && !failed_) failed_ = make_symbol("failed_check", Scalar::i32, {}, true);
@@ -45,7 +47,9 @@ Lowering::Lowering(Launch& launch, const Context& context, Bounds& bounds) : lau
 
 void Lowering::run() {
   // The masks show the numbers' ranges.
-  const auto low_bits = [](const Expr& number, int count) { return cast(Scalar::index, make(Op::bit_and, {number, integer(count - 1, Scalar::i32)})); };
+  const auto low_bits = [](const Expr& number, int count) {
+    return cast(Scalar::index, make(Op::bit_and, {number, integer(count - 1, Scalar::i32)}));
+  };
   warp_number_ = let(has_roles_ ? "warp_number" : "warp", primitive(Scalar::i32, "warp_index"), preamble_);
   warp_ = let("warp", low_bits(warp_number_, launch_.warps), preamble_);
   lane_ = let("lane", low_bits(primitive(Scalar::i32, "thread_index"), target_.lanes), preamble_);
@@ -128,10 +132,13 @@ Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
     Linear of_register;
     for (const Axis& axis : part->axes) {
       const int64_t factor = slack->factor_of(axis_index(axis));
-      of_thread = of_thread.without(axis_index(axis)).plus(Linear(thread_offset(layout.lanes, layout.warps, axis)), factor);
+      of_thread =
+          of_thread.without(axis_index(axis)).plus(Linear(thread_offset(layout.lanes, layout.warps, axis)), factor);
       of_register = of_register.plus(Linear(coordinate(layout.registers, walk.number, axis)), -factor);
     }
-    return of_register.terms.empty() && of_register.constant == 0 ? nullptr : make(part->op, {of_register.expr(), of_thread.expr()});
+    return of_register.terms.empty() && of_register.constant == 0
+               ? nullptr
+               : make(part->op, {of_register.expr(), of_thread.expr()});
   });
   return rewrite(masked, [&](const Expr& part) -> Expr {
     if (part->op == Op::select) {
@@ -143,7 +150,8 @@ Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
       return args == part->args ? nullptr : with_args(part, args);
     }
     if (part->op == Op::axis_index) {
-      return thread_offset(layout.lanes, layout.warps, part->axis()) + coordinate(layout.registers, walk.number, part->axis());
+      return thread_offset(layout.lanes, layout.warps, part->axis()) +
+             coordinate(layout.registers, walk.number, part->axis());
     }
     if (part->op == Op::ref && !part->axes.empty()) {
       const Tile& tile = tiles_.at(part->symbol());
@@ -156,8 +164,8 @@ Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
   });
 }
 
-void Lowering::fill(const Symbol& to, const Expr& value,
-                    const Layout& layout, const Expr& first, int count, Block& out) {
+void Lowering::fill(const Symbol& to, const Expr& value, const Layout& layout, const Expr& first, int count,
+                    Block& out) {
   const bool is_half = value->type == Scalar::f16 || value->type == Scalar::bf16;
   const Expr wide = is_half && count % 2 == 0 && value->op != Op::constant ? before_rounding(value) : nullptr;
   const bool in_pairs = wide != nullptr;
@@ -178,12 +186,14 @@ void Lowering::bind(const Let& let, const Stmt& stmt, Block& out) {
   }
   const Layout& layout = *stmt.layout;
   const bool is_copy = let.value->op == Op::ref && !let.value->axes.empty() && !let.symbol->is_mutable;
-  if (is_copy && !changed_.contains(let.value->symbol()) && !sums_.contains(let.symbol) && tiles_.at(let.value->symbol()).layout == layout) {
+  if (is_copy && !changed_.contains(let.value->symbol()) && !sums_.contains(let.symbol) &&
+      tiles_.at(let.value->symbol()).layout == layout) {
     tiles_[let.symbol] = tiles_.at(let.value->symbol());
     return;
   }
   const Symbol to = declare(let.symbol, layout, out).array;
-  if (let.value->op == Op::load) return load_registers(to, let.value, layout, integer(0), count_of(layout.registers), out);
+  if (let.value->op == Op::load)
+    return load_registers(to, let.value, layout, integer(0), count_of(layout.registers), out);
   fill(to, let.value, layout, integer(0), count_of(layout.registers), out);
 }
 
@@ -200,7 +210,8 @@ void Lowering::check(const Check& check, const Layout& layout, Block& out) {
 
 void Lowering::report_failure(Block& out) {
   if (!failed_) return;
-  when(make(Op::ne, {ref(failed_), zero(Scalar::i32)}), out, [&](Block& then) { call("fail", {ref(failure_record_), ref(failed_)}, then); });
+  when(make(Op::ne, {ref(failed_), zero(Scalar::i32)}), out,
+       [&](Block& then) { call("fail", {ref(failure_record_), ref(failed_)}, then); });
 }
 
 void Lowering::print(const Print& print, const Layout& layout, Block& out) {
@@ -230,15 +241,18 @@ void Lowering::lower(const Stmt& stmt, Block& out) {
     return fill(tile.array, assign->value, tile.layout, integer(0), registers, out);
   }
   if (const auto* sum = stmt.as<Array>()) return static_cast<void>(declare(sum->symbol, layout, out));
-  if (const auto* fold = stmt.as<Fold>()) return fold->is_scan() ? scan(*fold, layout, out) : reduce(*fold, layout, out);
+  if (const auto* fold = stmt.as<Fold>())
+    return fold->is_scan() ? scan(*fold, layout, out) : reduce(*fold, layout, out);
   if (const auto* product = stmt.as<Product>()) {
-    return product->instruction->is_asynchronous() ? multiply_asynchronously(*product, layout, out) : multiply(*product, layout, out);
+    return product->instruction->is_asynchronous() ? multiply_asynchronously(*product, layout, out)
+                                                   : multiply(*product, layout, out);
   }
   if (const auto* store = stmt.as<Store>()) {
     if (store->via == Via::tma) return store->staging ? tma_store(*store, layout, out) : tma_load(*store, out);
     if (store->via == Via::async) return copy_async(*store, layout, out);
     return when(is_owner(layout), out, [&](Block& then) {
-      store_registers({store->tensor, store->indices, store->mask, true}, store->value, layout, integer(0), registers, then);
+      store_registers({store->tensor, store->indices, store->mask, true}, store->value, layout, integer(0), registers,
+                      then);
     });
   }
   if (const auto* update = stmt.as<Atomic>()) return atomic(*update, layout, out);

@@ -24,7 +24,8 @@ Expr empty_barrier(const Expr& barriers, const Expr& slot, int depth) {
 void Lowering::synchronize(const Sync& sync, Block& out) {
   using Kind = Sync::Kind;
   switch (sync.kind) {
-    case Kind::barrier: return call(has_roles_ ? text("sync_threads<{}>", launch_.warps * target_.lanes) : "sync_block", {}, out);
+    case Kind::barrier:
+      return call(has_roles_ ? text("sync_threads<{}>", launch_.warps * target_.lanes) : "sync_block", {}, out);
     case Kind::proxy_fence: return call("fence_async_proxy", {}, out);
     case Kind::commit_copies: return call("copy_async_commit", {}, out);
     case Kind::await_copies: return call(text("copy_async_wait<{}>", sync.pending), {}, out);
@@ -36,7 +37,8 @@ void Lowering::synchronize(const Sync& sync, Block& out) {
       return;
     default: break;
   }
-  const RingState& state = *std::find_if(rings_.begin(), rings_.end(), [&](const RingState& s) { return s.ring.slot == sync.symbols[0]; });
+  const RingState& state =
+      *std::find_if(rings_.begin(), rings_.end(), [&](const RingState& s) { return s.ring.slot == sync.symbols[0]; });
   const Ring& ring = state.ring;
   const Expr slot = ref(ring.slot);
   const Expr full = full_barrier(state.barriers, slot);
@@ -51,7 +53,8 @@ void Lowering::synchronize(const Sync& sync, Block& out) {
   }
   if (sync.kind == Kind::release) {
     // One lane speaks for the warp, whose ordinary reads must be over before TMA writes again.
-    if (std::any_of(ring.tensors.begin(), ring.tensors.end(), [&](const Tensor& t) { return read_by_threads_.contains(t); })) {
+    if (std::any_of(ring.tensors.begin(), ring.tensors.end(),
+                    [&](const Tensor& t) { return read_by_threads_.contains(t); })) {
       call("fence_async_proxy", {}, out);
       call("sync_warp", {}, out);
     }
@@ -66,7 +69,8 @@ void Lowering::synchronize(const Sync& sync, Block& out) {
 
 void Lowering::declare_ring(const Ring& ring, Block&) {
   const std::string name = ring.slot->name.substr(0, ring.slot->name.rfind('_'));
-  rings_.push_back({ring, let(name + "_barriers", shared_ + ring.offset, preamble_), make_symbol(name + "_parity", Scalar::u32, {}, true)});
+  rings_.push_back({ring, let(name + "_barriers", shared_ + ring.offset, preamble_),
+                    make_symbol(name + "_parity", Scalar::u32, {}, true)});
 }
 
 void Lowering::split_roles(const Roles& roles, Block& out) {
@@ -78,7 +82,8 @@ void Lowering::split_roles(const Roles& roles, Block& out) {
     for (const RingState& state : rings_) {
       repeat("slot", 0, state.ring.depth, 1, then, [&](const Expr& slot, Block& body) {
         call("mbar_init", {full_barrier(state.barriers, slot), integer(1, Scalar::u32)}, body);
-        call("mbar_init", {empty_barrier(state.barriers, slot, state.ring.depth), integer(launch_.warps, Scalar::u32)}, body);
+        call("mbar_init", {empty_barrier(state.barriers, slot, state.ring.depth), integer(launch_.warps, Scalar::u32)},
+             body);
       });
     }
     call("mbar_init_fence", {}, then);
@@ -117,7 +122,8 @@ Expr Lowering::tensor_map(const Access& access, const Box& box, int rows, const 
   for (const Parameter& parameter : launch_.parameters) {
     if (parameter.map.tensor == tensor && parameter.map.box == map.box) return ref(parameter.symbol);
   }
-  launch_.parameters.push_back({.kind = Parameter::Kind::map, .symbol = make_symbol(tensor->name + "_map", Scalar::u64), .map = map});
+  launch_.parameters.push_back(
+      {.kind = Parameter::Kind::map, .symbol = make_symbol(tensor->name + "_map", Scalar::u64), .map = map});
   return ref(launch_.parameters.back().symbol);
 }
 
@@ -139,18 +145,23 @@ void Lowering::tma_load(const Store& store, Block& out) {
   const Axis outer = plain_axis(store.indices[1]);
   const int rows = std::min(outer->size, kLongestBox);
   const Expr map = tensor_map(source, box, rows, outer, placed.storage);
-  const RingState& state = *std::find_if(rings_.begin(), rings_.end(), [&](const RingState& s) { return mentions(store.indices[0], s.ring.slot); });
+  const RingState& state = *std::find_if(rings_.begin(), rings_.end(),
+                                         [&](const RingState& s) { return mentions(store.indices[0], s.ring.slot); });
   const std::vector<Expr> corner = tma_corner(box, out);
-  repeat("column", 0, box.along[0]->size, placed.storage.panel_bytes / bytes_of(store.tensor->type), out, [&](const Expr& column, Block& body) {
-    repeat("row", 0, outer->size, rows, body, [&](const Expr& row, Block& inner) {
-      const Expr offset = plain_offset(*store.tensor, placed.storage, {store.indices[0], row, column});
-      std::vector<Expr> args{placed.base + cast(Scalar::u32, offset), map, full_barrier(state.barriers, ref(state.ring.slot))};
-      for (size_t i = 0; i < corner.size(); ++i) {
-        args.push_back(cast(Scalar::i32, i == 0 ? corner[i] + column : box.along[i] == outer ? corner[i] + row : corner[i]));
-      }
-      call(text("tma_load_{}d", corner.size()), args, inner);
-    });
-  });
+  repeat("column", 0, box.along[0]->size, placed.storage.panel_bytes / bytes_of(store.tensor->type), out,
+         [&](const Expr& column, Block& body) {
+           repeat("row", 0, outer->size, rows, body, [&](const Expr& row, Block& inner) {
+             const Expr offset = plain_offset(*store.tensor, placed.storage, {store.indices[0], row, column});
+             std::vector<Expr> args{placed.base + cast(Scalar::u32, offset), map,
+                                    full_barrier(state.barriers, ref(state.ring.slot))};
+             for (size_t i = 0; i < corner.size(); ++i) {
+               args.push_back(cast(Scalar::i32, i == 0                  ? corner[i] + column
+                                                : box.along[i] == outer ? corner[i] + row
+                                                                        : corner[i]));
+             }
+             call(text("tma_load_{}d", corner.size()), args, inner);
+           });
+         });
 }
 
 /// Each warp writes a piece into one of its own boxes while TMA reads the other.
@@ -167,7 +178,10 @@ void Lowering::tma_store(const Store& store, const Layout& layout, Block& out) {
     const Expr which = boxes == 1 ? integer(0) : number % boxes;
     call(text("tma_store_wait<{}>", boxes - 1), {}, body);
     call("sync_warp", {}, body);
-    const Access staged{store.staging, {warp_, which, axis_index(piece.outer) % piece.rows, axis_index(piece.inner) % piece.columns}, boolean(true), true};
+    const Access staged{store.staging,
+                        {warp_, which, axis_index(piece.outer) % piece.rows, axis_index(piece.inner) % piece.columns},
+                        boolean(true),
+                        true};
     store_registers(staged, store.value, piece.walk, first, piece.registers, body);
     call("fence_async_proxy", {}, body);
     call("sync_warp", {}, body);
@@ -175,7 +189,8 @@ void Lowering::tma_store(const Store& store, const Layout& layout, Block& out) {
     std::vector<Expr> args{map, placed.base + cast(Scalar::u32, offset)};
     for (size_t i = 0; i < corner.size(); ++i) {
       const Axis& axis = box.along[i];
-      const Expr own = axis ? coordinate(layout.warps, warp_, axis) + coordinate(piece.walk.registers, first, axis) : integer(0);
+      const Expr own =
+          axis ? coordinate(layout.warps, warp_, axis) + coordinate(piece.walk.registers, first, axis) : integer(0);
       args.push_back(cast(Scalar::i32, corner[i] + own));
     }
     when(elected(), body, [&](Block& then) { call(text("tma_store_{}d", corner.size()), args, then); });

@@ -25,7 +25,8 @@ std::vector<Expr> selected(const Expr& condition, std::vector<Expr> then, const 
   return then;
 }
 
-void assign_all(const std::vector<Symbol>& arrays, const Expr& position, const std::vector<Expr>& values, const Span& where, Block& out) {
+void assign_all(const std::vector<Symbol>& arrays, const Expr& position, const std::vector<Expr>& values,
+                const Span& where, Block& out) {
   for (size_t i = 0; i < arrays.size(); ++i) out.emplace_back(Assign{arrays[i], values[i], position}, where);
 }
 
@@ -42,7 +43,8 @@ int registers_in(const Fragment& fragment) { return 1 << fragment.registers.size
 
 }  // namespace
 
-std::vector<Expr> Lowering::combined(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right, Block& out) {
+std::vector<Expr> Lowering::combined(const Combiner& combiner, const std::vector<Expr>& left,
+                                     const std::vector<Expr>& right, Block& out) {
   return combine(combiner, left, right, where_, out);
 }
 
@@ -50,7 +52,8 @@ void Lowering::reduce(const Fold& fold, const Layout& layout, Block& out) {
   const Layout result = result_layout(fold, layout);
   const int kept = count_of(result.registers);
   Layout walked = layout;
-  std::stable_partition(walked.registers.begin(), walked.registers.end(), [&](const Digit& d) { return !contains(fold.axes, d.axis); });
+  std::stable_partition(walked.registers.begin(), walked.registers.end(),
+                        [&](const Digit& d) { return !contains(fold.axes, d.axis); });
   std::vector<Symbol> sums;
   sums.reserve(fold.results.size());
   for (const Symbol& symbol : fold.results) sums.push_back(declare(symbol, result, out).array);
@@ -61,10 +64,12 @@ void Lowering::reduce(const Fold& fold, const Layout& layout, Block& out) {
     for (const Expr& value : fold.values) values.push_back(element_of(value, walk, body));
     return values;
   };
-  repeat("r", 0, kept, 1, out, [&](const Expr& r, Block& body) { assign_all(sums, r, values_at(r, body), where_, body); });
+  repeat("r", 0, kept, 1, out,
+         [&](const Expr& r, Block& body) { assign_all(sums, r, values_at(r, body), where_, body); });
   repeat("r", kept, count_of(walked.registers), 1, out, [&](const Expr& r, Block& body) {
     const Expr position = kept == 1 ? integer(0) : r % kept;
-    assign_all(sums, position, combined(fold.combiner, elements(sums, position), values_at(r, body), body), where_, body);
+    assign_all(sums, position, combined(fold.combiner, elements(sums, position), values_at(r, body), body), where_,
+               body);
   });
   const auto is_reduced = [&](const Digit& digit) { return contains(fold.axes, digit.axis); };
   const bool crosses_lanes = std::any_of(layout.lanes.begin(), layout.lanes.end(), is_reduced);
@@ -80,7 +85,8 @@ void Lowering::reduce(const Fold& fold, const Layout& layout, Block& out) {
       }
       // Both lanes combine in the same order, so that they agree to the last bit.
       const Expr is_upper = is_one_operation(fold.combiner) ? boolean(false) : has_bit(lane_, bit);
-      assign_all(sums, r, combined(fold.combiner, selected(is_upper, other, own), selected(is_upper, own, other), body), where_, body);
+      assign_all(sums, r, combined(fold.combiner, selected(is_upper, other, own), selected(is_upper, own, other), body),
+                 where_, body);
     }
   });
   for (size_t i = 0; i < sums.size(); ++i) {
@@ -95,10 +101,12 @@ void Lowering::scan(const Fold& fold, const Layout& layout, Block& out) {
   std::vector<Symbol> sums;
   sums.reserve(fold.results.size());
   for (const Symbol& symbol : fold.results) sums.push_back(declare(symbol, layout, out).array);
-  for (size_t i = 0; i < sums.size(); ++i) fill(sums[i], fold.values[i], layout, integer(0), count_of(layout.registers), out);
+  for (size_t i = 0; i < sums.size(); ++i)
+    fill(sums[i], fold.values[i], layout, integer(0), count_of(layout.registers), out);
   repeat("r", 0, count_of(layout.registers), run, out, [&](const Expr& r, Block& body) {
     repeat("i", 1, run, 1, body, [&](const Expr& i, Block& inner) {
-      assign_all(sums, r + i, combined(fold.combiner, elements(sums, r + i - 1), elements(sums, r + i), inner), where_, inner);
+      assign_all(sums, r + i, combined(fold.combiner, elements(sums, r + i - 1), elements(sums, r + i), inner), where_,
+                 inner);
     });
     // Groups of lanes double in size; each lane knows its group's total.
     std::vector<Expr> total;
@@ -141,8 +149,8 @@ void Lowering::multiply(const Product& product, const Layout& layout, Block& out
       repeat("j", 0, columns, 1, row, [&](const Expr& j, Block& inner) {
         const Expr a_position = (product.a->op == Op::ref ? i * steps + step : i) * a_size;
         emit(Call{invoke(instruction, {instruction.columns, true, false, false},
-                         {address(sum, (i * columns + j) * registers_in(instruction.result)), address(a_registers, a_position),
-                          address(b_registers, j * b_size)})},
+                         {address(sum, (i * columns + j) * registers_in(instruction.result)),
+                          address(a_registers, a_position), address(b_registers, j * b_size)})},
              inner);
       });
     });
@@ -151,7 +159,8 @@ void Lowering::multiply(const Product& product, const Layout& layout, Block& out
 
 void Lowering::pin(const Symbol& symbol, Block& out) {
   const Tile& tile = tiles_.at(symbol);
-  call(text("pin<{}>", count_of(tile.layout.registers) * bytes_of(symbol->type) / 4), {address(tile.array, integer(0))}, out);
+  call(text("pin<{}>", count_of(tile.layout.registers) * bytes_of(symbol->type) / 4), {address(tile.array, integer(0))},
+       out);
 }
 
 void Lowering::multiply_asynchronously(const Product& product, const Layout& layout, Block& out) {
@@ -161,7 +170,9 @@ void Lowering::multiply_asynchronously(const Product& product, const Layout& lay
   const int row_tiles = by_depth_steps(operand_layout(product, Side::row, layout), product).second / a_size;
   const int per_row_tile = count_of(layout.registers) / row_tiles;
   const int own_columns = per_row_tile / registers_in(instruction.result) * instruction.columns;
-  const int columns = own_columns <= instruction.most_columns ? own_columns : std::min(own_columns & -own_columns, instruction.most_columns);
+  const int columns = own_columns <= instruction.most_columns
+                          ? own_columns
+                          : std::min(own_columns & -own_columns, instruction.most_columns);
   std::vector<Digit> groups = layout.warps;
   std::fill_n(groups.begin(), instruction.result.warps.size(), Digit{});
 
@@ -177,8 +188,10 @@ void Lowering::multiply_asynchronously(const Product& product, const Layout& lay
     if (operand->op != Op::load) return nullptr;
     const Placed& placed = placed_.at(operand->tensor());
     const int width = placed.storage.panel_bytes;
-    const Expr start = offset(operand, [&](const Expr& index, const Axis& axis) { return axis ? coordinate(groups, warp_, axis) : index; });
-    const std::string name = text("matrix_descriptor<{}, {}, {}>", width, is_transposed(operand) ? product.depth->size * width : 0, 8 * width);
+    const Expr start = offset(
+        operand, [&](const Expr& index, const Axis& axis) { return axis ? coordinate(groups, warp_, axis) : index; });
+    const std::string name = text("matrix_descriptor<{}, {}, {}>", width,
+                                  is_transposed(operand) ? product.depth->size * width : 0, 8 * width);
     return let(operand->tensor()->name + "_matrix", primitive(Scalar::u64, name, {placed.base + start}), out);
   };
   const Expr a = describe(product.a);
@@ -187,18 +200,23 @@ void Lowering::multiply_asynchronously(const Product& product, const Layout& lay
   if (!a) pin(product.a->symbol(), out);
   call("wgmma_fence", {}, out);
   repeat("step", 0, steps, 1, out, [&](const Expr& step, Block& body) {
-    repeat("r", 0, count_of(layout.registers), per_row_tile / (own_columns / columns), body, [&](const Expr& r, Block& inner) {
-      const auto advanced = [&](const Expr& descriptor, const Expr& operand) {
-        return primitive(Scalar::u64, "advance", {descriptor, offset(operand, [&](const Expr&, const Axis& axis) {
-                                                    if (axis == product.depth) return step * instruction.depth;
-                                                    return axis ? coordinate(layout.registers, r, axis) : integer(0);
-                                                  })});
-      };
-      const Expr rows = a ? advanced(a, product.a) : address(tiles_.at(product.a->symbol()).array, (r / per_row_tile * steps + step) * a_size);
-      emit(Call{invoke(instruction, {columns, !a, is_transposed(product.a), is_transposed(product.b)},
-                       {address(tiles_.at(product.sum).array, r), rows, advanced(b, product.b), either(product.accumulate, less(integer(0), step))})},
-           inner);
-    });
+    repeat("r", 0, count_of(layout.registers), per_row_tile / (own_columns / columns), body,
+           [&](const Expr& r, Block& inner) {
+             const auto advanced = [&](const Expr& descriptor, const Expr& operand) {
+               return primitive(Scalar::u64, "advance",
+                                {descriptor, offset(operand, [&](const Expr&, const Axis& axis) {
+                                   if (axis == product.depth) return step * instruction.depth;
+                                   return axis ? coordinate(layout.registers, r, axis) : integer(0);
+                                 })});
+             };
+             const Expr rows =
+                 a ? advanced(a, product.a)
+                   : address(tiles_.at(product.a->symbol()).array, (r / per_row_tile * steps + step) * a_size);
+             emit(Call{invoke(instruction, {columns, !a, is_transposed(product.a), is_transposed(product.b)},
+                              {address(tiles_.at(product.sum).array, r), rows, advanced(b, product.b),
+                               either(product.accumulate, less(integer(0), step))})},
+                  inner);
+           });
   });
   call("wgmma_commit", {}, out);
 }

@@ -31,9 +31,10 @@ bool moves_in_place(const Layout& held, const Move& move) {
 
 Expr swizzled_offset(const Storage& storage, const Expr& of_thread, const Expr& of_register) {
   if (storage.mask == 0) return cast(Scalar::u32, of_thread + of_register);
-  return primitive(Scalar::u32, text("swizzled<{}, {}>", storage.shift, storage.mask),
-                   {cast(Scalar::u32, of_thread), cast(Scalar::u32, of_register)},
-                   R"(// The swizzle of the sum of two offsets that share no bit. Most of the second becomes an instruction's immediate.
+  return primitive(
+      Scalar::u32, text("swizzled<{}, {}>", storage.shift, storage.mask),
+      {cast(Scalar::u32, of_thread), cast(Scalar::u32, of_register)},
+      R"(// The swizzle of the sum of two offsets that share no bit. Most of the second becomes an instruction's immediate.
 template <int SHIFT, u32 MASK> DEVICE u32 swizzled(u32 of_thread, u32 of_register) {
   const u32 a = of_thread ^ (of_thread >> SHIFT & MASK), b = of_register ^ (of_register >> SHIFT & MASK);
   return (a ^ (b & MASK)) + (b & ~MASK);
@@ -69,12 +70,16 @@ Expr Lowering::shared_address(const Access& access, const std::vector<Digit>& la
       of_register[d] = moved;
     }
   }
-  const auto offset = [&](const std::vector<Expr>& indices) { return plain_offset(*access.tensor, placed.storage, indices); };
-  return placed.base + cast(Scalar::u32, offset(matrix)) + swizzled_offset(placed.storage, offset(of_thread), offset(of_register));
+  const auto offset = [&](const std::vector<Expr>& indices) {
+    return plain_offset(*access.tensor, placed.storage, indices);
+  };
+  return placed.base + cast(Scalar::u32, offset(matrix)) +
+         swizzled_offset(placed.storage, offset(of_thread), offset(of_register));
 }
 
 Expr Lowering::pointer(const Access& access, Walk& walk, Block& out) {
-  if (access.is_on_chip()) return primitive(Scalar::u64, "shared_at", {shared_address(access, walk.layout.lanes, walk, out)});
+  if (access.is_on_chip())
+    return primitive(Scalar::u64, "shared_at", {shared_address(access, walk.layout.lanes, walk, out)});
   std::vector<Expr> indices;
   indices.reserve(access.indices.size());
   for (const Expr& index : access.indices) indices.push_back(element_of(index, walk, out));
@@ -93,9 +98,11 @@ Expr Lowering::read_global(const Expr& load) {
 Expr Lowering::read_element(const Expr& load, Walk& walk, Block& out) {
   std::vector<Expr> args;
   const bool is_on_chip = load->tensor()->role == Role::on_chip;
-  for (const Expr& arg : is_on_chip ? std::vector{load->mask(), load->fill()} : load->args) args.push_back(element_of(arg, walk, out));
+  for (const Expr& arg : is_on_chip ? std::vector{load->mask(), load->fill()} : load->args)
+    args.push_back(element_of(arg, walk, out));
   if (!is_on_chip) return read_global(with_args(load, args));
-  const Expr value = primitive(load->type, text("read<{}>", device_type(load->type)), {pointer(Access::of(load), walk, out)});
+  const Expr value =
+      primitive(load->type, text("read<{}>", device_type(load->type)), {pointer(Access::of(load), walk, out)});
   return select(args[0], value, args[1]);
 }
 
@@ -109,7 +116,8 @@ void Lowering::write_element(const Access& access, const Expr& value, Walk& walk
   });
 }
 
-void Lowering::load_registers(const Symbol& to, const Expr& load, const Layout& layout, const Expr& first, int count, Block& out) {
+void Lowering::load_registers(const Symbol& to, const Expr& load, const Layout& layout, const Expr& first, int count,
+                              Block& out) {
   const Access access = Access::of(load);
   const Move move = plan_move(access, layout, target_, bounds_, count);
   const int width = move.vector.width;
@@ -120,7 +128,9 @@ void Lowering::load_registers(const Symbol& to, const Expr& load, const Layout& 
       repeat("i", 0, width, 1, into, [&](const Expr& i, Block& inner) {
         Walk walk{move.walk, first + r + i};
         const bool is_outside = width > 1 && move.vector.has_uniform_mask;
-        emit(Assign{to, is_outside ? element_of(load->fill(), walk, inner) : read_element(load, walk, inner), position(r + i)}, inner);
+        emit(Assign{to, is_outside ? element_of(load->fill(), walk, inner) : read_element(load, walk, inner),
+                    position(r + i)},
+             inner);
       });
     };
     if (width == 1) return one_by_one(body);
@@ -137,13 +147,15 @@ void Lowering::load_registers(const Symbol& to, const Expr& load, const Layout& 
         call(copy_of(width * bytes_of(to->type)), {registers, pointer(access, walk, then)}, then);
       }
       if (is_in_place) return;
-      repeat("i", 0, width, 1, then, [&](const Expr& i, Block& inner) { emit(Assign{to, element(landing, i), position(r + i)}, inner); });
+      repeat("i", 0, width, 1, then,
+             [&](const Expr& i, Block& inner) { emit(Assign{to, element(landing, i), position(r + i)}, inner); });
     });
     if (!is_true(inside)) one_by_one(body.back().as<If>()->otherwise);
   });
 }
 
-void Lowering::store_registers(const Access& access, const Expr& value, const Layout& layout, const Expr& first, int count, Block& out) {
+void Lowering::store_registers(const Access& access, const Expr& value, const Layout& layout, const Expr& first,
+                               int count, Block& out) {
   const Move move = plan_move(access, layout, target_, bounds_, count);
   const int width = move.vector.width;
   const Tile* source = value->op == Op::ref && !value->axes.empty() ? &tiles_.at(value->symbol()) : nullptr;
@@ -185,7 +197,8 @@ void Lowering::copy_async(const Store& store, const Layout& layout, Block& out) 
       Walk walk{move.walk, r};
       const Expr to = shared_address(destination, layout.lanes, walk, body);
       const Expr from = pointer(source, walk, body);
-      call(text("copy_async<{}>", move.vector.width * bytes_of(store.tensor->type)), {to, from, element_of(source.mask, walk, body)}, body);
+      call(text("copy_async<{}>", move.vector.width * bytes_of(store.tensor->type)),
+           {to, from, element_of(source.mask, walk, body)}, body);
     });
   });
 }

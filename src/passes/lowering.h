@@ -57,8 +57,7 @@ class Lowering {
   Expr is_owner(const Layout& layout) const;
   Expr element_of(const Expr& expr, Walk& walk, Block& out);
   /// `to[i] = value` for registers `first + i` of a layout.
-  void fill(const Symbol& to, const Expr& value, const Layout& layout,
-            const Expr& first, int count, Block& out);
+  void fill(const Symbol& to, const Expr& value, const Layout& layout, const Expr& first, int count, Block& out);
 
   // lower_memory.cpp
   Expr global_address(const Tensor& tensor, std::vector<Expr> indices);
@@ -68,13 +67,16 @@ class Lowering {
   Expr read_element(const Expr& load, Walk& walk, Block& out);
   void write_element(const Access& access, const Expr& value, Walk& walk, Block& out);
   /// Loads registers `first..first + count` of a layout into the start of an Array.
-  void load_registers(const Symbol& to, const Expr& load, const Layout& layout, const Expr& first, int count, Block& out);
-  void store_registers(const Access& access, const Expr& value, const Layout& layout, const Expr& first, int count, Block& out);
+  void load_registers(const Symbol& to, const Expr& load, const Layout& layout, const Expr& first, int count,
+                      Block& out);
+  void store_registers(const Access& access, const Expr& value, const Layout& layout, const Expr& first, int count,
+                       Block& out);
   void copy_async(const Store& store, const Layout& layout, Block& out);
   void atomic(const Atomic& atomic, const Layout& layout, Block& out);
 
   // lower_collective.cpp
-  std::vector<Expr> combined(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right, Block& out);
+  std::vector<Expr> combined(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right,
+                             Block& out);
   void reduce(const Fold& fold, const Layout& layout, Block& out);
   void scan(const Fold& fold, const Layout& layout, Block& out);
   void multiply(const Product& product, const Layout& layout, Block& out);

@@ -9,7 +9,8 @@
 namespace tilec {
 
 Axis plain_axis(const Expr& index) {
-  const bool is_digit = index->op == Op::mod && std::has_single_bit(static_cast<uint64_t>(integer_value(index->args[1]).value_or(0)));
+  const bool is_digit =
+      index->op == Op::mod && std::has_single_bit(static_cast<uint64_t>(integer_value(index->args[1]).value_or(0)));
   const Expr& inner = is_digit ? index->args[0] : index;
   return inner->op == Op::axis_index ? inner->axis() : nullptr;
 }
@@ -23,19 +24,23 @@ Move plan_move(const Access& access, const Layout& layout, const Target& target,
 
   const bool is_plain = std::all_of(access.indices.begin(), access.indices.end(),
                                     [](const Expr& index) { return index->axes.empty() || plain_axis(index); });
-  const bool has_instruction = access.writes ? target.matrix_stores && !is_replicated({{}, layout.lanes, {}}) : target.matrix_loads;
-  if (has_instruction && access.is_on_chip() && bits_of(access.tensor->type) == 16 && is_true(access.mask) && is_plain &&
-      move.vector.width <= 2 && widest_vector(access, axis, 8, bounds).width == 8) {
+  const bool has_instruction =
+      access.writes ? target.matrix_stores && !is_replicated({{}, layout.lanes, {}}) : target.matrix_loads;
+  if (has_instruction && access.is_on_chip() && bits_of(access.tensor->type) == 16 && is_true(access.mask) &&
+      is_plain && move.vector.width <= 2 && widest_vector(access, axis, 8, bounds).width == 8) {
     if (const std::optional<MatrixMove> matrices = matrix_move(head, axis)) {
       move = {matrices->data, matrices->row_lanes, {2 * matrices->matrices}, matrices->matrices, matrices->transposed};
     }
   }
-  move.walk.registers.insert(move.walk.registers.end(), layout.registers.begin() + std::ssize(head.registers), layout.registers.end());
+  move.walk.registers.insert(move.walk.registers.end(), layout.registers.begin() + std::ssize(head.registers),
+                             layout.registers.end());
   return move;
 }
 
 std::pair<Layout, int> by_depth_steps(Layout operand, const Product& product) {
-  const auto in_one_step = [&](const Digit& d) { return d.axis != product.depth || d.stride < product.instruction->depth; };
+  const auto in_one_step = [&](const Digit& d) {
+    return d.axis != product.depth || d.stride < product.instruction->depth;
+  };
   const auto end = std::stable_partition(operand.registers.begin(), operand.registers.end(), in_one_step);
   const int registers = count_of({operand.registers.begin(), end});
   return {operand, registers};
@@ -48,14 +53,19 @@ std::optional<Piece> plan_piece(const Box& box, Scalar type, const Layout& layou
   if (axes.size() != 2 || is_replicated(layout)) return std::nullopt;
   const auto run_in_warp = [&](const Axis& axis, int limit) {
     int run = 1;
-    const auto has = [&](const std::vector<Digit>& digits) { return std::count(digits.begin(), digits.end(), Digit{axis, run}) != 0; };
+    const auto has = [&](const std::vector<Digit>& digits) {
+      return std::count(digits.begin(), digits.end(), Digit{axis, run}) != 0;
+    };
     while (run < limit && (has(layout.registers) || has(layout.lanes))) run *= 2;
     return run;
   };
   Piece piece{axes[1], axes[0], 0, run_in_warp(axes[0], 128 / bytes_of(type)), layout, 0};
   piece.rows = run_in_warp(piece.outer, kPieceBytes / (piece.columns * bytes_of(type)));
-  const auto is_inside = [&](const Digit& d) { return d.stride < (d.axis == piece.inner ? piece.columns : piece.rows); };
-  if (piece.rows < kShortestSide || piece.columns < kShortestSide || widest_hardware_swizzle(piece.columns * bytes_of(type)) == 0 ||
+  const auto is_inside = [&](const Digit& d) {
+    return d.stride < (d.axis == piece.inner ? piece.columns : piece.rows);
+  };
+  if (piece.rows < kShortestSide || piece.columns < kShortestSide ||
+      widest_hardware_swizzle(piece.columns * bytes_of(type)) == 0 ||
       !std::all_of(layout.lanes.begin(), layout.lanes.end(), is_inside)) {
     return std::nullopt;
   }

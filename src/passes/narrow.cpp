@@ -8,7 +8,9 @@
 namespace tilec {
 namespace {
 
-bool fits(const Interval& range) { return range.within(std::numeric_limits<int32_t>::min(), std::numeric_limits<int32_t>::max()); }
+bool fits(const Interval& range) {
+  return range.within(std::numeric_limits<int32_t>::min(), std::numeric_limits<int32_t>::max());
+}
 
 /// The negation of a comparison of integers, as a comparison.
 Expr opposite_of(const Expr& test) {
@@ -28,7 +30,9 @@ class Narrower {
     narrow(launch_.body);
     launch_.body.emplace(launch_.body.begin(), Let{block, primitive(Scalar::i32, "block_index")});
     std::stable_sort(launch_.parameters.begin(), launch_.parameters.end(), [](const Parameter& a, const Parameter& b) {
-      const auto rank = [](const Parameter& p) { return p.kind == Parameter::Kind::scalar ? 1 : p.kind == Parameter::Kind::failure ? 2 : 0; };
+      const auto rank = [](const Parameter& p) {
+        return p.kind == Parameter::Kind::scalar ? 1 : p.kind == Parameter::Kind::failure ? 2 : 0;
+      };
       return rank(a) < rank(b);
     });
   }
@@ -50,7 +54,8 @@ class Narrower {
     const Expr position = narrowed(expr->args[0]);
     const Tensor& tensor = expr->tensor();
     if (!tensor) return expr->op == Op::element ? element(expr->symbol(), position) : address(expr->symbol(), position);
-    if (tensors_.insert(tensor).second) launch_.parameters.push_back({.kind = Parameter::Kind::pointer, .tensor = tensor});
+    if (tensors_.insert(tensor).second)
+      launch_.parameters.push_back({.kind = Parameter::Kind::pointer, .tensor = tensor});
     return address(tensor, position);
   }
 
@@ -70,14 +75,16 @@ class Narrower {
   /// The low bits of a sum or a product need only the low bits of its operands.
   Expr truncated(Scalar type, const Expr& value) {
     const bool distributes = value->op == Op::add || value->op == Op::sub || value->op == Op::mul;
-    if (type != Scalar::u32 || value->type != Scalar::index || !distributes || fits(bounds_.interval(value))) return cast(type, narrowed(value));
+    if (type != Scalar::u32 || value->type != Scalar::index || !distributes || fits(bounds_.interval(value)))
+      return cast(type, narrowed(value));
     return make(value->op, {truncated(type, value->args[0]), truncated(type, value->args[1])});
   }
 
   /// An index comes back as an i32 if it fits.
   Expr narrowed(const Expr& expr) {
     if (expr->op == Op::ref) return reference(expr);
-    if (expr->op == Op::cast && bits_of(expr->type) == 32 && is_integer(expr->type)) return truncated(expr->type, expr->args[0]);
+    if (expr->op == Op::cast && bits_of(expr->type) == 32 && is_integer(expr->type))
+      return truncated(expr->type, expr->args[0]);
     if (expr->op == Op::bit_not && expr->type == Scalar::boolean) {
       if (const Expr opposite = opposite_of(expr->args[0])) return narrowed(opposite);
     }
@@ -96,7 +103,8 @@ class Narrower {
     if (expr->op == Op::cast) return cast(result_fits ? Scalar::i32 : expr->type, args[0]);
     for (size_t i = 0; i < args.size() && !is_narrow; ++i) args[i] = cast(expr->args[i]->type, args[i]);
     const bool is_operator = has_index && expr->op >= Op::select && expr->op <= Op::le;
-    Expr result = is_operator ? make(expr->op, std::move(args), is_plain(expr, is_narrow)) : with_args(expr, std::move(args));
+    Expr result =
+        is_operator ? make(expr->op, std::move(args), is_plain(expr, is_narrow)) : with_args(expr, std::move(args));
     return result_fits ? cast(Scalar::i32, result) : result;
   }
 
@@ -106,8 +114,9 @@ class Narrower {
       for (Expr* expr : exprs) *expr = bounds_.simplified(*expr);
       bounds_.learn(stmt);
       auto* loop = stmt.as<Loop>();
-      const bool loop_fits = loop != nullptr && fits(bounds_.interval(loop->from)) && fits(bounds_.interval(loop->to)) &&
-                             fits(bounds_.interval(loop->step)) && fits(bounds_.interval(loop->to + loop->step));
+      const bool loop_fits = loop != nullptr && fits(bounds_.interval(loop->from)) &&
+                             fits(bounds_.interval(loop->to)) && fits(bounds_.interval(loop->step)) &&
+                             fits(bounds_.interval(loop->to + loop->step));
       for (Expr* expr : exprs) *expr = narrowed(*expr);
       if (auto* let = stmt.as<Let>()) {
         let->symbol = renamed(let->symbol, !let->symbol->is_mutable && let->value->type == Scalar::i32);

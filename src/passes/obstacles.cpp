@@ -33,7 +33,9 @@ class Finder {
   static bool overwrites_only_itself(const Stmt& stmt, const Snapshot& snapshot) {
     const auto* store = stmt.as<Store>();
     const std::vector<Expr>& indices = snapshot.access.indices;
-    if (store == nullptr || !std::equal(indices.begin(), indices.end(), store->indices.begin(), store->indices.end(), same)) return false;
+    if (store == nullptr ||
+        !std::equal(indices.begin(), indices.end(), store->indices.begin(), store->indices.end(), same))
+      return false;
     return std::all_of(indices.begin(), indices.end(), is_stable) &&
            std::all_of(snapshot.axes.begin(), snapshot.axes.end(), [&](const Axis& axis) {
              return std::any_of(indices.begin(), indices.end(), [&](const Expr& index) {
@@ -44,7 +46,9 @@ class Finder {
 
   bool is_spoilt(const Snapshot& snapshot, const Stmt& reader) const {
     const Tensor& tensor = snapshot.access.tensor;
-    if (std::find(stores_.begin() + static_cast<std::ptrdiff_t>(snapshot.stores_before), stores_.end(), tensor) != stores_.end()) return true;
+    if (std::find(stores_.begin() + static_cast<std::ptrdiff_t>(snapshot.stores_before), stores_.end(), tensor) !=
+        stores_.end())
+      return true;
     if (loops_.size() > snapshot.loop_depth && loops_[snapshot.loop_depth].contains(tensor)) return true;
     return Effects(reader).stored.contains(tensor) && !overwrites_only_itself(reader, snapshot);
   }
@@ -56,13 +60,18 @@ class Finder {
       const auto found = snapshots_.find(symbol);
       if (found == snapshots_.end() || !seen.insert(symbol).second) return;
       for (const Snapshot& snapshot : found->second) {
-        const auto is_same = [&](const Snapshot& other) { return other.access.mask == snapshot.access.mask && other.access.indices == snapshot.access.indices && other.stores_before == snapshot.stores_before && other.access.tensor == snapshot.access.tensor && other.axes == snapshot.axes; };
+        const auto is_same = [&](const Snapshot& other) {
+          return other.access.mask == snapshot.access.mask && other.access.indices == snapshot.access.indices &&
+                 other.stores_before == snapshot.stores_before && other.access.tensor == snapshot.access.tensor &&
+                 other.axes == snapshot.axes;
+        };
         if (std::none_of(read.begin(), read.end(), is_same)) read.push_back(snapshot);
       }
     });
     for (Snapshot& snapshot : read) {
       snapshot.axes = unite(snapshot.axes, whole_axes_of(domain_of(stmt)));
-      if (is_spoilt(snapshot, stmt)) block_axes(snapshot.axes, "has values that are loaded before a store and used after it", stmt.where);
+      if (is_spoilt(snapshot, stmt))
+        block_axes(snapshot.axes, "has values that are loaded before a store and used after it", stmt.where);
     }
     for (const Access& access : accesses_of(stmt)) {
       if (access.writes) stores_.push_back(access.tensor);
@@ -79,7 +88,8 @@ class Finder {
     for (const Stmt& stmt : block) {
       if (const auto* whole = stmt.as<WholeAxis>()) whole_.push_back(whole->axis);
       if (const auto* let = stmt.as<Let>()) {
-        if (let->symbol->is_mutable) block_axes(let->symbol->axes, "is carried round a loop or out of a branch", stmt.where);
+        if (let->symbol->is_mutable)
+          block_axes(let->symbol->axes, "is carried round a loop or out of a branch", stmt.where);
         if (let->value->op == Op::reindex) block_axes({let->value->axis()}, "is read at other indices", stmt.where);
         if (let->value->op == Op::argsort) block_axes({let->value->axis()}, "is sorted", stmt.where);
       }
@@ -107,6 +117,8 @@ class Finder {
 
 }  // namespace
 
-std::unordered_map<Axis, Obstacle> obstacles_to_looping(const Parallel& parallel) { return Finder(parallel.body).obstacles; }
+std::unordered_map<Axis, Obstacle> obstacles_to_looping(const Parallel& parallel) {
+  return Finder(parallel.body).obstacles;
+}
 
 }  // namespace tilec

@@ -16,14 +16,16 @@ class Peeler {
     each_stmt(loop_.body, [&](const Stmt& inner) {
       if (const auto* branch = inner.as<If>()) {
         // Copies for later trips are masked at no cost, and would only double the code.
-        const bool copies = !branch->then.empty() && branch->then.back().as<Store>() && branch->then.back().as<Store>()->via == Via::async;
+        const bool copies = !branch->then.empty() && branch->then.back().as<Store>() &&
+                            branch->then.back().as<Store>()->via == Via::async;
         if (!copies) expect(branch->condition, branch->condition->op != Op::bit_not);
       }
       if (!inner.as<Let>() && !inner.as<Assign>() && !inner.as<Fold>()) return;
       for (const Expr& expr : exprs_of(inner)) {
         each_node(expr, [&](const Expr& part) {
           // The side that is a constant is the exception.
-          if (part->op == Op::select && !part->args[0]->axes.empty()) expect(part->args[0], part->args[1]->op != Op::constant);
+          if (part->op == Op::select && !part->args[0]->axes.empty())
+            expect(part->args[0], part->args[1]->op != Op::constant);
         });
       }
     });
@@ -87,7 +89,9 @@ class Peeler {
         return folded == expr || folded->op == Op::load ? folded : bounds_.simplified(folded);
       });
       each_block(loop.body, [](Block& block) {
-        std::erase_if(block, [](const Stmt& s) { return s.as<If>() && is_false(s.as<If>()->condition) && s.as<If>()->otherwise.empty(); });
+        std::erase_if(block, [](const Stmt& s) {
+          return s.as<If>() && is_false(s.as<If>()->condition) && s.as<If>()->otherwise.empty();
+        });
       });
     }
     append(out, cloned(std::move(part), {}));

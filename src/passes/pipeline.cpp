@@ -37,7 +37,8 @@ bool is_one_of(const Stmt& stmt) {
 }
 
 bool admits(Form form, const Stmt& stmt) {
-  if (is_one_of<Let, Assign, If, While, Break>(stmt)) return form != Form::laid_out || stmt.layout || domain_of(stmt).empty();
+  if (is_one_of<Let, Assign, If, While, Break>(stmt))
+    return form != Form::laid_out || stmt.layout || domain_of(stmt).empty();
   if (is_one_of<For, WholeAxis, Parallel>(stmt)) return form == Form::checked;
   if (is_one_of<Loop, Launch, Array>(stmt)) return form != Form::checked;
   if (is_one_of<Sync>(stmt)) return form == Form::tiled || form == Form::laid_out;
@@ -73,7 +74,8 @@ class Verifier {
       // The checked form's ranges and combiners bind in ways of their own, and the front end answers for them.
       if (form_ != Form::checked && !stmt.as<Fold>()) {
         each_symbol_read(stmt, [&](const Symbol& symbol) {
-          if (!visible_.contains(symbol)) throw InternalError("{} is unbound in {}", symbol->name, to_string(Block{stmt}));
+          if (!visible_.contains(symbol))
+            throw InternalError("{} is unbound in {}", symbol->name, to_string(Block{stmt}));
         });
       }
       for (const Symbol& symbol : symbols_bound(stmt)) {

@@ -34,7 +34,8 @@ void widen_operands(Block& block, const Target& target) {
       std::vector<Expr> args = dot->args;
       const std::optional<Scalar> input = matrix_input(target, args[0]->type);
       for (size_t side = 0; side < 2 && input && input == matrix_input(target, dot->args[1]->type); ++side) {
-        if (args[side]->type != *input) args[side] = let_of(args[side]->symbol()->name, cast(*input, args[side]), stmt.where, out);
+        if (args[side]->type != *input)
+          args[side] = let_of(args[side]->symbol()->name, cast(*input, args[side]), stmt.where, out);
       }
       *exprs_of(stmt)[0] = with_args(dot, args);
     }
@@ -46,7 +47,11 @@ void widen_operands(Block& block, const Target& target) {
 class Selector {
  public:
   Selector(const Launch& launch, const Context& context, Bounds& bounds)
-      : context_(context), schedule_(context.schedule.at(launch.number)), bounds_(bounds), producer_(launch.body), stored_(Effects(launch.body).stored) {
+      : context_(context),
+        schedule_(context.schedule.at(launch.number)),
+        bounds_(bounds),
+        producer_(launch.body),
+        stored_(Effects(launch.body).stored) {
     survey(launch.body, 0);
     for (const auto& [dot, depth] : dots_) plan(dot, depth);
   }
@@ -121,8 +126,10 @@ class Selector {
       if (!inner || !same(inner->fill(), value->args[2]) || axes_of(inner->indices()) != value->axes) return nullptr;
       source = load(inner->tensor(), inner->indices(), both(inner->mask(), value->args[0]), inner->fill());
     }
-    if (source->op != Op::load || source->tensor()->role == Role::on_chip || stored_.contains(source->tensor())) return nullptr;
-    const bool reads_variable = any_node(source, [](const Expr& e) { return e->op == Op::ref && e->symbol()->is_mutable; });
+    if (source->op != Op::load || source->tensor()->role == Role::on_chip || stored_.contains(source->tensor()))
+      return nullptr;
+    const bool reads_variable =
+        any_node(source, [](const Expr& e) { return e->op == Op::ref && e->symbol()->is_mutable; });
     return reads_variable ? nullptr : source;
   }
 
@@ -130,9 +137,9 @@ class Selector {
     const int warps = schedule_.warps;
     for (const MatrixInstruction* candidate : context_.target.instructions) {
       const int columns = candidate->is_asynchronous() ? 2 * candidate->columns : candidate->columns;
-      if (candidate->input == product.a->type && candidate->input == product.b->type && warps % candidate->warps() == 0 &&
-          product.rows->size % candidate->rows == 0 && product.columns->size % columns == 0 &&
-          product.depth->size % candidate->depth == 0) {
+      if (candidate->input == product.a->type && candidate->input == product.b->type &&
+          warps % candidate->warps() == 0 && product.rows->size % candidate->rows == 0 &&
+          product.columns->size % columns == 0 && product.depth->size % candidate->depth == 0) {
         return candidate;
       }
     }
@@ -147,7 +154,8 @@ class Selector {
     if (known == rows_of_.end()) {
       const auto merit = [&](const Axis& axis, const Expr& operand) {
         const bool is_tall = axis->size % context_.target.instructions[0]->rows == 0;
-        return (contains(reduced_, axis) ? 0 : 4) + (is_tall ? 2 : 0) + (from_dots_.contains(operand->symbol()) ? 1 : 0);
+        return (contains(reduced_, axis) ? 0 : 4) + (is_tall ? 2 : 0) +
+               (from_dots_.contains(operand->symbol()) ? 1 : 0);
       };
       const bool swaps = merit(product.columns, product.b) > merit(product.rows, product.a);
       known = rows_of_.insert(known, {pair, swaps ? product.columns : product.rows});
@@ -171,9 +179,11 @@ class Selector {
     const Symbol& a = product.a->symbol();
     if (product.instruction != nullptr && from_dots_.contains(a) && !source_of(a)) {
       plan.rows = Plan::Rows::computed;
-    } else if (product.instruction != nullptr && schedule_.keeps_operands && definitions_.at(a).loop_depth < loop_depth) {
+    } else if (product.instruction != nullptr && schedule_.keeps_operands &&
+               definitions_.at(a).loop_depth < loop_depth) {
       const int sharing_warps = std::min(schedule_.warps, product.rows->size / 16);
-      const int words = product.rows->size * product.depth->size * bytes_of(a->type) / (4 * context_.target.lanes * sharing_warps);
+      const int words =
+          product.rows->size * product.depth->size * bytes_of(a->type) / (4 * context_.target.lanes * sharing_warps);
       if (words <= kMostKeptWords) plan.rows = Plan::Rows::kept;
     }
     if (plan.rows != Plan::Rows::computed) operands_[a].depth = product.depth;
@@ -230,9 +240,10 @@ class Selector {
     } else if (allows(Via::direct)) {
       store.value = let_of(source->tensor()->name, source, where, out);
     } else {
-      throw Unservable(Error(where, "`{}` cannot be copied in the way that the schedule pins", source->tensor()->name)
-                           .help("`async` and `tma` need a unit stride and rows that start on 16 bytes; `tma` also needs "
-                                 "sm_90, `specialize = true` and indices that are a scalar plus an axis"));
+      throw Unservable(
+          Error(where, "`{}` cannot be copied in the way that the schedule pins", source->tensor()->name)
+              .help("`async` and `tma` need a unit stride and rows that start on 16 bytes; `tma` also needs "
+                    "sm_90, `specialize = true` and indices that are a scalar plus an axis"));
     }
     out.emplace_back(store, where);
   }
@@ -264,7 +275,8 @@ class Selector {
     const Symbol result = let != nullptr ? let->symbol : stmt.as<Assign>()->symbol;
     const bool is_in_place = result->axes == dot->axes && (result->is_mutable || product.instruction != nullptr);
     product.sum = is_in_place ? result : make_symbol(result->name, result->type, dot->axes, true);
-    const bool starts_empty = dot->args.size() == 2 && product.instruction != nullptr && product.instruction->is_asynchronous();
+    const bool starts_empty =
+        dot->args.size() == 2 && product.instruction != nullptr && product.instruction->is_asynchronous();
     const Expr start = dot->args.size() == 2 ? zero(dot->type) : dot->args[2];
     if (let != nullptr || !is_in_place) {
       out.push_back(starts_empty ? Stmt(Array{product.sum, 0}, stmt.where) : Stmt(Let{product.sum, start}, stmt.where));
@@ -281,7 +293,8 @@ class Selector {
       out.emplace_back(product, stmt.where);
     }
     if (is_in_place) return;
-    out.push_back(let != nullptr ? Stmt(Let{result, ref(product.sum)}, stmt.where) : Stmt(Assign{result, ref(product.sum)}, stmt.where));
+    out.push_back(let != nullptr ? Stmt(Let{result, ref(product.sum)}, stmt.where)
+                                 : Stmt(Assign{result, ref(product.sum)}, stmt.where));
   }
 
   Stmt scalar_loops(const Product& product, const Axes& depths, const Span& where) const {
@@ -295,7 +308,9 @@ class Selector {
     const Expr b = factor(product.b);
     body.emplace_back(Assign{product.sum, ref(product.sum) + a * b}, where);
     for (const Axis& depth : depths) {
-      Stmt loop(Loop{steps[depth]->symbol(), integer(0), integer(depth->size), integer(1), std::move(body), depth == depths[0] ? 4 : 1}, where);
+      Stmt loop(Loop{steps[depth]->symbol(), integer(0), integer(depth->size), integer(1), std::move(body),
+                     depth == depths[0] ? 4 : 1},
+                where);
       body = {std::move(loop)};
     }
     return body[0];

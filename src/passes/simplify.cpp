@@ -21,12 +21,15 @@ std::optional<std::pair<Expr, Expr>> factors_of(const Fold& fold) {
   if (fold.is_scan() || fold.values.size() != 1 || fold.values[0]->op != Op::mul) return {};
   const Combiner& combiner = fold.combiner;
   const Scalar type = fold.values[0]->type;
-  if (!same(combiner.results[0], ref(combiner.left[0]) + ref(combiner.right[0])) || !same(fold.identities[0], zero(type))) return {};
+  if (!same(combiner.results[0], ref(combiner.left[0]) + ref(combiner.right[0])) ||
+      !same(fold.identities[0], zero(type)))
+    return {};
   Expr a = fold.values[0]->args[0];
   Expr b = fold.values[0]->args[1];
   if (!without(fold.axes, a->axes).empty() || !without(fold.axes, b->axes).empty()) return {};
   if (!has_own_axis(a, b) || !has_own_axis(b, a)) return {};
-  if (a->op == Op::cast && b->op == Op::cast && a->args[0]->type == b->args[0]->type && widened(a->args[0]->type) == type) {
+  if (a->op == Op::cast && b->op == Op::cast && a->args[0]->type == b->args[0]->type &&
+      widened(a->args[0]->type) == type) {
     return std::pair{a->args[0], b->args[0]};
   }
   return std::pair{a, b};
@@ -34,7 +37,8 @@ std::optional<std::pair<Expr, Expr>> factors_of(const Fold& fold) {
 
 class Simplifier {
  public:
-  Simplifier(Bounds& bounds, bool is_tiled, const Block& whole) : bounds_(bounds), is_tiled_(is_tiled), stored_(Effects(whole).stored) {
+  Simplifier(Bounds& bounds, bool is_tiled, const Block& whole)
+      : bounds_(bounds), is_tiled_(is_tiled), stored_(Effects(whole).stored) {
     survey(whole);
     if (is_tiled) find_addressing(whole);
   }
@@ -82,7 +86,8 @@ class Simplifier {
 
   bool is_repeatable(const Expr& value) const {
     return !any_node(value, [&](const Expr& part) {
-      return (part->op == Op::ref && part->symbol()->is_mutable) || (part->op == Op::load && stored_.contains(part->tensor()));
+      return (part->op == Op::ref && part->symbol()->is_mutable) ||
+             (part->op == Op::load && stored_.contains(part->tensor()));
     });
   }
 
@@ -90,11 +95,12 @@ class Simplifier {
   bool is_inlined(const Symbol& symbol, const Expr& value) const {
     if (value->op == Op::constant || value->op == Op::ref) return is_repeatable(value);
     const bool is_address = addressing_.contains(symbol);
-    if (value->axes.empty() || is_float(value->type) || value->size > (is_address ? kLargestAddress : kLargestInlined)) return false;
+    if (value->axes.empty() || is_float(value->type) || value->size > (is_address ? kLargestAddress : kLargestInlined))
+      return false;
     return is_repeatable(value) && !any_node(value, [&](const Expr& part) {
-      if (part->op == Op::ref) return !part->axes.empty();
-      return part->op == Op::load ? !is_address : part->op >= Op::random_bits;
-    });
+             if (part->op == Op::ref) return !part->axes.empty();
+             return part->op == Op::load ? !is_address : part->op >= Op::random_bits;
+           });
   }
 
   Expr simplified(const Expr& expr, bool may_drop_axes) {
@@ -131,7 +137,10 @@ class Simplifier {
     if (value->op != Op::dot || (has_own_axis(args[0], args[1]) && has_own_axis(args[1], args[0]))) return simple;
     // With no reuse of either operand, a dot is only a sum.
     const Symbol sum = make_symbol("sum", value->type, simple->axes);
-    out.emplace_back(Fold{{sum}, {widen(args[0]) * widen(args[1])}, {zero(value->type)}, value->contracted(),
+    out.emplace_back(Fold{{sum},
+                          {widen(args[0]) * widen(args[1])},
+                          {zero(value->type)},
+                          value->contracted(),
                           simple_combiner(Op::add, value->type)},
                      where);
     return ref(sum);
@@ -151,7 +160,8 @@ class Simplifier {
     Symbol bound = symbol;
     if (const auto name = names_.find(symbol); symbol->is_mutable || name != names_.end()) {
       const bool is_renamed = name != names_.end();
-      bound = make_symbol(is_renamed ? name->second : symbol->name, symbol->type, symbol->axes, false, is_renamed || symbol->is_named);
+      bound = make_symbol(is_renamed ? name->second : symbol->name, symbol->type, symbol->axes, false,
+                          is_renamed || symbol->is_named);
       values_[symbol] = ref(bound);
     }
     if (is_shared) {
@@ -238,7 +248,8 @@ void flatten_branches(Block& body) {
   Axes long_axes;
   each_stmt(body, [&](const Stmt& stmt) {
     const auto* whole = stmt.as<WholeAxis>();
-    if (whole != nullptr && integer_value(whole->hi - whole->lo).value_or(kAlwaysHeld + 1) > kAlwaysHeld) long_axes.push_back(whole->axis);
+    if (whole != nullptr && integer_value(whole->hi - whole->lo).value_or(kAlwaysHeld + 1) > kAlwaysHeld)
+      long_axes.push_back(whole->axis);
   });
   each_block(body, [&](Block& block) {
     Block out;

@@ -42,7 +42,8 @@ void ProducerView::hide(const Block& block, bool is_followed) {
     const auto* assign = stmt.as<Assign>();
     const bool is_seen = is_followed && !stmt.as<Fold>() && !stmt.as<Atomic>() && follows(stmt);
     if (!is_seen) {
-      for (const Symbol& symbol : assign != nullptr ? std::vector{assign->symbol} : symbols_bound(stmt)) hidden_.insert(symbol);
+      for (const Symbol& symbol : assign != nullptr ? std::vector{assign->symbol} : symbols_bound(stmt))
+        hidden_.insert(symbol);
     }
     for (const Block* inner : blocks_of(stmt)) hide(*inner, is_seen);
   }
@@ -52,7 +53,8 @@ namespace {
 
 bool is_producers(const Stmt& stmt) {
   const auto* sync = stmt.as<Sync>();
-  return is_tma_load(stmt) || (sync != nullptr && (sync->kind == Sync::Kind::reserve || sync->kind == Sync::Kind::publish));
+  return is_tma_load(stmt) ||
+         (sync != nullptr && (sync->kind == Sync::Kind::reserve || sync->kind == Sync::Kind::publish));
 }
 
 class RingBuilder {
@@ -71,7 +73,9 @@ class RingBuilder {
     Tensors replaced;
     for (const auto& [phases, group] : group_by_use(block)) {
       const Span where = block[group.copies.back()].where;
-      Ring ring{make_symbol(block[group.copies[0]].as<Store>()->value->tensor()->name + "_slot", Scalar::i32, {}, true), depth, {}};
+      Ring ring{make_symbol(block[group.copies[0]].as<Store>()->value->tensor()->name + "_slot", Scalar::i32, {}, true),
+                depth,
+                {}};
       const auto sync = [&](Sync::Kind kind) { return Stmt(Sync{kind, 0, {ring.slot}}, where); };
       Block& fill = after[group.copies.back()];
       fill.push_back(sync(Sync::Kind::reserve));
@@ -92,7 +96,8 @@ class RingBuilder {
     for (size_t i = 0; i < block.size(); ++i) {
       append(out, std::move(before[i]));
       const auto* temp = block[i].as<Temp>();
-      if (!is_tma_load(block[i]) && (temp == nullptr || !replaced.contains(temp->tensor))) out.push_back(std::move(block[i]));
+      if (!is_tma_load(block[i]) && (temp == nullptr || !replaced.contains(temp->tensor)))
+        out.push_back(std::move(block[i]));
       append(out, std::move(after[i]));
     }
     block = std::move(out);

@@ -4,7 +4,8 @@
 
 namespace tilec {
 
-Buffer::Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out) : order(std::move(order)) {
+Buffer::Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out)
+    : order(std::move(order)) {
   TensorInfo info{.name = name, .type = type, .role = Role::on_chip, .where = where};
   for (const Axis& axis : this->order) info.shape.push_back(integer(axis->size));
   tensor = make_tensor(std::move(info));

@@ -1,7 +1,8 @@
 // Lets copies run while the threads compute. A loop's asynchronous copies are issued some trips early, into a ring:
 //
 //     for k { tile = a[k] via async; use(tile); }
-//  -> fill the first trips' slots;  for k { await the oldest; tile[next slot] = a[k + ahead] via async; use(tile[slot]); }
+//  -> fill the first trips' slots;  for k { await the oldest; tile[next slot] = a[k + ahead] via async;
+//  use(tile[slot]); }
 //
 // A product's result leaves through TMA where it can, so that the next run starts while it is written.
 #include <algorithm>
@@ -25,7 +26,9 @@ Block early_work(const Stmt& stmt, const Tensors& stored) {
   for (const Stmt& inner : loop.body) {
     const auto* let = inner.as<Let>();
     const bool is_plain_value = let != nullptr && !let->symbol->is_mutable && !varying.assigned.contains(let->symbol);
-    if ((!is_plain_value && !is_async_copy(inner)) || varying.changes(is_plain_value ? let->value : inner.as<Store>()->value)) continue;
+    if ((!is_plain_value && !is_async_copy(inner)) ||
+        varying.changes(is_plain_value ? let->value : inner.as<Store>()->value))
+      continue;
     if (is_plain_value) varying.bound.erase(let->symbol);
     work.push_back(inner);
   }
@@ -48,7 +51,8 @@ Block stream_loop(Stmt& stmt, Block work, Block& out) {
     out.emplace_back(Temp{await.tensors.back()}, copy.where);
     use_slot(copy, plain, await.tensors.back(), ref(filled));
     std::erase_if(loop.body, [&](const Stmt& inner) {
-      return inner.as<Temp>() ? inner.as<Temp>()->tensor == plain : is_async_copy(inner) && inner.as<Store>()->tensor == plain;
+      return inner.as<Temp>() ? inner.as<Temp>()->tensor == plain
+                              : is_async_copy(inner) && inner.as<Store>()->tensor == plain;
     });
     use_slot(stmt, plain, await.tensors.back(), ref(slot));
   }
@@ -104,7 +108,8 @@ void stream_loads(Block& block, const Tensors& stored) {
 
 class StoreStreamer {
  public:
-  StoreStreamer(const Launch& launch, const BlockSchedule& schedule, Bounds& bounds) : warps_(launch.warps), schedule_(schedule), bounds_(bounds) {
+  StoreStreamer(const Launch& launch, const BlockSchedule& schedule, Bounds& bounds)
+      : warps_(launch.warps), schedule_(schedule), bounds_(bounds) {
     each_stmt(launch.body, [&](const Stmt& stmt) {
       for (const Access& access : accesses_of(stmt)) ++accesses_[access.tensor];
       if (stmt.as<Product>()) sums_.push_back(*stmt.layout);
@@ -151,11 +156,12 @@ class StoreStreamer {
     if (!piece) return;
     const int boxes = count_of(layout.registers) / piece->registers % 2 == 0 ? 2 : 1;
     store.via = Via::tma;
-    store.staging = make_tensor({.name = store.tensor->name + "_boxes",
-                                 .type = store.tensor->type,
-                                 .role = Role::on_chip,
-                                 .shape = {integer(warps_), integer(boxes), integer(piece->rows), integer(piece->columns)},
-                                 .where = store.tensor->where});
+    store.staging =
+        make_tensor({.name = store.tensor->name + "_boxes",
+                     .type = store.tensor->type,
+                     .role = Role::on_chip,
+                     .shape = {integer(warps_), integer(boxes), integer(piece->rows), integer(piece->columns)},
+                     .where = store.tensor->where});
     declarations.emplace_back(Temp{store.staging});
   }
 

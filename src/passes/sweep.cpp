@@ -25,7 +25,8 @@ std::vector<Expr> refs(const std::vector<Symbol>& symbols) {
 
 bool is_one_operation(const Combiner& combiner) {
   const std::vector<Expr>& args = combiner.results[0]->args;
-  return combiner.lets.empty() && combiner.results.size() == 1 && args.size() == 2 && same(args[0], ref(combiner.left[0])) && same(args[1], ref(combiner.right[0]));
+  return combiner.lets.empty() && combiner.results.size() == 1 && args.size() == 2 &&
+         same(args[0], ref(combiner.left[0])) && same(args[1], ref(combiner.right[0]));
 }
 
 std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right,
@@ -82,7 +83,8 @@ class Sweeper {
       }
       const std::vector<Symbol> bound = symbols_bound(stmt);
       const auto* let = stmt.as<Let>();
-      const Axes axes = pending(let != nullptr ? unite(domain_of(stmt), axes_of(let->value->args)) : domain_of(stmt), open);
+      const Axes axes =
+          pending(let != nullptr ? unite(domain_of(stmt), axes_of(let->value->args)) : domain_of(stmt), open);
       if ((stmt.as<Let>() || stmt.as<Fold>()) && !pending(bound[0]->axes, open).empty()) {
         for (Stmt& copy : snapshot_variables(stmt)) emit(std::move(copy));
         deferred.push_back(std::move(stmt));
@@ -128,9 +130,10 @@ class Sweeper {
   }
 
   static bool can_join(const Effects& effects, const Stmt& sink, const Sweep& sweep) {
-    const bool declares = std::any_of(sweep.after.begin(), sweep.after.end(), [](const Stmt& stmt) { return stmt.as<Temp>() || stmt.as<WholeAxis>(); });
-    return !declares && !sink.as<Print>() && !depends(effects, sweep.later) && !intersects(effects.stored, sweep.later.stored) &&
-           !intersects(effects.stored, sweep.later.loaded);
+    const bool declares = std::any_of(sweep.after.begin(), sweep.after.end(),
+                                      [](const Stmt& stmt) { return stmt.as<Temp>() || stmt.as<WholeAxis>(); });
+    return !declares && !sink.as<Print>() && !depends(effects, sweep.later) &&
+           !intersects(effects.stored, sweep.later.stored) && !intersects(effects.stored, sweep.later.loaded);
   }
 
   /// A statement that is put off must see variables as they are now.
@@ -152,7 +155,8 @@ class Sweeper {
     Block needed;
     for (auto stmt = deferred.rbegin(); stmt != deferred.rend(); ++stmt) {
       const std::vector<Symbol> bound = symbols_bound(*stmt);
-      if (std::none_of(bound.begin(), bound.end(), [&](const Symbol& symbol) { return wanted.contains(symbol); })) continue;
+      if (std::none_of(bound.begin(), bound.end(), [&](const Symbol& symbol) { return wanted.contains(symbol); }))
+        continue;
       each_symbol_read(*stmt, [&](const Symbol& symbol) { wanted.insert(symbol); });
       needed.push_back(*stmt);
     }
@@ -163,7 +167,8 @@ class Sweeper {
   static void add_sink(Stmt stmt, Sweep& sweep, Block& before) {
     const Span where = stmt.where;
     if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::dot) {
-      const Symbol sum = make_symbol(let->symbol->name, let->symbol->type, let->symbol->axes, true, let->symbol->is_named);
+      const Symbol sum =
+          make_symbol(let->symbol->name, let->symbol->type, let->symbol->axes, true, let->symbol->is_named);
       const Symbol term = make_symbol(let->symbol->name, let->symbol->type, let->value->axes);
       before.emplace_back(Let{sum, zero(sum->type)}, where);
       sweep.body.emplace_back(Let{term, let->value}, where);

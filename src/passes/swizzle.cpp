@@ -45,13 +45,16 @@ Storage least_conflicted(const TensorInfo& tensor, const std::vector<Use>& uses,
       std::optional<std::vector<int64_t>> offsets = lane_offsets(use, storage);
       if (!offsets) continue;
       for (int64_t& offset : *offsets) offset = swizzled(offset, storage);
-      total += conflict_degree(*offsets, use.move.matrices != 0 ? 16 : use.move.vector.width * bytes_of(tensor.type), banks);
+      total +=
+          conflict_degree(*offsets, use.move.matrices != 0 ? 16 : use.move.vector.width * bytes_of(tensor.type), banks);
     }
     return total;
   };
   // Threads and registers add their parts of an offset, which must never carry into the bits that the swizzle reads.
-  const int carry_free_bytes = std::has_single_bit(static_cast<unsigned>(rows)) && std::has_single_bit(static_cast<unsigned>(row_bytes))
-                                   ? rows * row_bytes : (rows & -rows) * panel;
+  const int carry_free_bytes =
+      std::has_single_bit(static_cast<unsigned>(rows)) && std::has_single_bit(static_cast<unsigned>(row_bytes))
+          ? rows * row_bytes
+          : (rows & -rows) * panel;
   Storage best{panel};
   int least = cost(best);
   for (int shift = 3; shift <= kFarthestShift && least > std::ssize(uses); ++shift) {
@@ -72,7 +75,8 @@ void swizzle_shared(Kernel& kernel, const Context& context) {
     Tensors by_hardware;
     std::unordered_map<Tensor, std::vector<Use>> uses;
     const auto add = [&](const Access& access, const Layout& layout, int registers) {
-      if (access.is_on_chip()) uses[access.tensor].push_back({access, plan_move(access, layout, context.target, bounds, registers)});
+      if (access.is_on_chip())
+        uses[access.tensor].push_back({access, plan_move(access, layout, context.target, bounds, registers)});
     };
     each_stmt(launch.body, [&](const Stmt& stmt) {
       if (const auto* product = stmt.as<Product>()) {
@@ -98,7 +102,8 @@ void swizzle_shared(Kernel& kernel, const Context& context) {
         const TensorInfo& tensor = *temp->tensor;
         temp->storage = std::make_shared<Storage>(
             by_hardware.contains(temp->tensor)
-                ? hardware_swizzle(widest_hardware_swizzle(static_cast<int>(*integer_value(tensor.shape.back())) * bytes_of(tensor.type)))
+                ? hardware_swizzle(widest_hardware_swizzle(static_cast<int>(*integer_value(tensor.shape.back())) *
+                                                           bytes_of(tensor.type)))
                 : least_conflicted(tensor, uses[temp->tensor], context.target.shared_banks));
       }
     });

@@ -14,7 +14,8 @@ class Synchronizer {
  public:
   explicit Synchronizer(const Block& body) : stored_(Effects(body).stored) {
     each_stmt(body, [&](const Stmt& stmt) {
-      if (const auto* temp = stmt.as<Temp>()) bytes_[temp->tensor] = {temp->offset, temp->offset + bytes_on_chip(*temp->tensor)};
+      if (const auto* temp = stmt.as<Temp>())
+        bytes_[temp->tensor] = {temp->offset, temp->offset + bytes_on_chip(*temp->tensor)};
       if (const auto* ring = stmt.as<Ring>()) asynchronous_.insert(ring->tensors.begin(), ring->tensors.end());
       const auto* product = stmt.as<Product>();
       if (product == nullptr || !product->instruction->is_asynchronous()) return;
@@ -96,9 +97,13 @@ class Synchronizer {
   }
 
   void barrier(Pending& pending, const Span& where, Block& out) const {
-    const bool is_fenced = !out.empty() && out.back().as<Sync>() && out.back().as<Sync>()->kind == Sync::Kind::proxy_fence;
-    const auto crosses_proxies = [&](const Touch& touch) { return touch.writes && asynchronous_.contains(touch.tensor); };
-    if (!is_fenced && std::any_of(pending.begin(), pending.end(), crosses_proxies)) out.emplace_back(Sync{Sync::Kind::proxy_fence}, where);
+    const bool is_fenced =
+        !out.empty() && out.back().as<Sync>() && out.back().as<Sync>()->kind == Sync::Kind::proxy_fence;
+    const auto crosses_proxies = [&](const Touch& touch) {
+      return touch.writes && asynchronous_.contains(touch.tensor);
+    };
+    if (!is_fenced && std::any_of(pending.begin(), pending.end(), crosses_proxies))
+      out.emplace_back(Sync{Sync::Kind::proxy_fence}, where);
     out.emplace_back(Sync{Sync::Kind::barrier}, where);
     pending.clear();
   }
@@ -108,7 +113,9 @@ class Synchronizer {
     // One barrier before a loop that only reads saves one in every trip.
     Pending inside;
     each_stmt(body, [&](const Stmt& inner) { merge(inside, touches_of(inner)); });
-    const bool only_once = !conflict(inside, inside) || std::all_of(body.begin(), body.end(), [](const Stmt& s) { return s.as<If>() || s.as<Sync>(); });
+    const bool only_once = !conflict(inside, inside) || std::all_of(body.begin(), body.end(), [](const Stmt& s) {
+      return s.as<If>() || s.as<Sync>();
+    });
     if (only_once && conflict(inside, pending)) barrier(pending, stmt.where, out);
 
     Pending outer_breaks = std::exchange(at_breaks_, {});
@@ -116,7 +123,8 @@ class Synchronizer {
       Pending at_end = pending;
       synchronize(body, at_end);
       // Runs may not read each other's stores.
-      if (stmt.as<Loop>() && stmt.as<Loop>()->deals_runs) std::erase_if(at_end, [](const Touch& t) { return t.tensor->role != Role::on_chip; });
+      if (stmt.as<Loop>() && stmt.as<Loop>()->deals_runs)
+        std::erase_if(at_end, [](const Touch& t) { return t.tensor->role != Role::on_chip; });
       grew = merge(pending, at_end);
     }
     merge(pending, std::exchange(at_breaks_, std::move(outer_breaks)));

@@ -26,7 +26,8 @@ bool sweep_dead(Block& block, Uses& uses, Symbols& assigned) {
   Block kept;
   for (auto stmt = block.rbegin(); stmt != block.rend(); ++stmt) {
     const std::vector<Block*> blocks = blocks_of(*stmt);
-    for (auto inner = blocks.rbegin(); inner != blocks.rend(); ++inner) is_unfinished |= sweep_dead(**inner, uses, assigned);
+    for (auto inner = blocks.rbegin(); inner != blocks.rend(); ++inner)
+      is_unfinished |= sweep_dead(**inner, uses, assigned);
     bool drops = is_dead(*stmt, uses);
     if (const auto* let = stmt->as<Let>(); drops && let != nullptr && assigned.contains(let->symbol)) {
       is_unfinished = true;
@@ -170,7 +171,8 @@ void rename(Block& block, Substitution& values) {
   };
   for (Stmt& stmt : block) {
     for (Expr* expr : exprs_of(stmt)) *expr = substitute(*expr, values);
-    for (const Symbol& s : symbols_bound(stmt)) values[s] = ref(make_symbol(s->name, s->type, s->axes, s->is_mutable, s->is_named));
+    for (const Symbol& s : symbols_bound(stmt))
+      values[s] = ref(make_symbol(s->name, s->type, s->axes, s->is_mutable, s->is_named));
     if (auto* let = stmt.as<Let>()) current(let->symbol);
     if (auto* assign = stmt.as<Assign>()) current(assign->symbol);
     if (auto* atomic = stmt.as<Atomic>()) current(atomic->old);

@@ -3,8 +3,9 @@
 //     for k in tiles(K) { s += sum[k](x[k]); }
 //  -> for k0 in 0..K step 64 { s += sum[k](k0 + k < K ? x[k0 + k where k0 + k < K] : 0); }
 //
-// Past the end of its range a value holds junk. A load is masked only to stay inside its tensor; reductions, dots, stores
-// and checks mask the junk themselves. Axes of one element vanish. Reindexing and sorting go through shared memory.
+// Past the end of its range a value holds junk. A load is masked only to stay inside its tensor; reductions, dots,
+// stores and checks mask the junk themselves. Axes of one element vanish. Reindexing and sorting go through shared
+// memory.
 #include "passes/grid.h"
 #include "passes/stage.h"
 
@@ -19,7 +20,8 @@ std::string escape_percents(const std::string& label) {
 
 class Tiler {
  public:
-  Tiler(const BlockSchedule& schedule, Bounds& bounds, HostValues& host) : schedule_(schedule), bounds_(bounds), host_(host) {}
+  Tiler(const BlockSchedule& schedule, Bounds& bounds, HostValues& host)
+      : schedule_(schedule), bounds_(bounds), host_(host) {}
 
   Expr convert(const Expr& expr) const {
     return rewrite(expr, [&](const Expr& part) -> Expr {
@@ -95,7 +97,8 @@ class Tiler {
     const Expr length = integer(run_length(range, schedule_));
     const Expr stop = let(range.name() + "_stop", minimum(start + length, hi), out);
     const Expr offset = offset_in_run(range.axis);
-    const Expr exists = sized(range.axis) ? both(less(start + offset, hi), bounds_.simplified(less(offset, length))) : boolean(true);
+    const Expr exists =
+        sized(range.axis) ? both(less(start + offset, hi), bounds_.simplified(less(offset, length))) : boolean(true);
     runs_[range.axis] = {start, stop, start + offset, exists};
     values_[range.axis->start] = start;
     values_[range.axis->stop] = stop;
@@ -144,7 +147,11 @@ class Tiler {
     emit(keys.store(key), out);
     const Symbol rank = make_symbol("rank", Scalar::i32, key->axes, true);
     emit(Let{rank, zero(Scalar::i32)}, out);
-    Loop loop{make_symbol("rival", Scalar::index), integer(0), minimum(run.stop - run.start, integer(axis->size)), integer(1), {}};
+    Loop loop{make_symbol("rival", Scalar::index),
+              integer(0),
+              minimum(run.stop - run.start, integer(axis->size)),
+              integer(1),
+              {}};
     const Expr other = let_of("other", load(keys.tensor, keys.indices({{axis, ref(loop.index)}})), where_, loop.body);
     const Expr is_earlier = less(ref(loop.index), axis_index(axis));
     Expr precedes = either(less(other, key), both(equals(other, key), is_earlier));
@@ -154,7 +161,9 @@ class Tiler {
     emit(Assign{rank, ref(rank) + cast(Scalar::i32, precedes)}, loop.body);
     emit(std::move(loop), out);
     const Buffer order("order", Scalar::i32, keys.order, where_, out);
-    emit(Store{order.tensor, order.indices({{axis, cast(Scalar::index, ref(rank))}}), cast(Scalar::i32, axis_index(axis)), run.exists}, out);
+    emit(Store{order.tensor, order.indices({{axis, cast(Scalar::index, ref(rank))}}),
+               cast(Scalar::i32, axis_index(axis)), run.exists},
+         out);
     return run.start + cast(Scalar::index, let_of("position", load(order.tensor, order.indices()), where_, out));
   }
 
@@ -195,13 +204,16 @@ class Tiler {
       value = sorted(checked, out);
     } else if (checked->op == Op::dot) {
       value = multiplied(checked, out);
-    } else if (value = with_existence(checked); !let.symbol->is_mutable && let.symbol->axes.empty() && !value->args.empty()) {
+    } else if (value = with_existence(checked);
+               !let.symbol->is_mutable && let.symbol->axes.empty() && !value->args.empty()) {
       value = host_.named(let.symbol->name, value, where_);
     }
     emit(Let{declare(let.symbol), value}, out);
   }
 
-  void add(const Assign& assign, Block& out) { emit(Assign{values_.at(assign.symbol)->symbol(), with_existence(assign.value)}, out); }
+  void add(const Assign& assign, Block& out) {
+    emit(Assign{values_.at(assign.symbol)->symbol(), with_existence(assign.value)}, out);
+  }
 
   void add(Fold fold, Block& out) {
     const Expr inside = exists(fold.axes);
@@ -209,7 +221,8 @@ class Tiler {
     for (auto* exprs : {&fold.values, &fold.identities, &fold.combiner.results}) {
       for (Expr& expr : *exprs) expr = convert(expr);
     }
-    for (size_t i = 0; i < fold.identities.size(); ++i) fold.values[i] = select(inside, fold.values[i], fold.identities[i]);
+    for (size_t i = 0; i < fold.identities.size(); ++i)
+      fold.values[i] = select(inside, fold.values[i], fold.identities[i]);
     for (Symbol& result : fold.results) result = declare(result);
     fold.axes = sized(fold.axes);
     if (!fold.axes.empty()) return emit(std::move(fold), out);
@@ -245,7 +258,9 @@ class Tiler {
     if (!axes.empty()) lines.label += " [" + join(coordinates) + "]";
     for (const Expr& value : print.values) {
       const Scalar shown = is_float(value->type) ? Scalar::f64 : value->type == Scalar::u64 ? Scalar::u64 : Scalar::i64;
-      lines.label += shown == Scalar::f64 ? (value->type == shown ? " %.17g" : " %.9g") : shown == Scalar::u64 ? " %llu" : " %lld";
+      lines.label += shown == Scalar::f64   ? (value->type == shown ? " %.17g" : " %.9g")
+                     : shown == Scalar::u64 ? " %llu"
+                                            : " %lld";
       lines.values.push_back(cast(shown, convert(value)));
     }
     lines.label += '\n';
@@ -273,7 +288,9 @@ class Tiler {
     const auto pinned = schedule_.loops.find(range.name());
     const LoopSchedule choices = pinned == schedule_.loops.end() ? LoopSchedule() : pinned->second;
     const Symbol index = make_symbol(range.reverse ? "counter" : start_name(range), Scalar::index);
-    Stmt stmt(Loop{index, lo, hi, integer(step), {}, choices.unroll, choices.stages != 0 ? choices.stages : schedule_.stages}, where_);
+    Stmt stmt(
+        Loop{index, lo, hi, integer(step), {}, choices.unroll, choices.stages != 0 ? choices.stages : schedule_.stages},
+        where_);
     bounds_.learn(stmt);
     Block& body = stmt.as<Loop>()->body;
     Expr start = ref(index);
@@ -322,7 +339,8 @@ void tile_host(Block& block, const Kernel& kernel, const Context& context, Bound
                               [&](const Range& range, const Expr& run, Block& to) { tiler.enter(range, run, to); }};
       Launch launch = build_grid(*parallel, stmt.where, kernel.cores, context, bounds, host, client);
       const int number = parallel->number;
-      launch.name = number == 1 ? kernel.name : text("{}_{}{}", kernel.name, number < 0 ? "fill" : "block", std::abs(number));
+      launch.name =
+          number == 1 ? kernel.name : text("{}_{}{}", kernel.name, number < 0 ? "fill" : "block", std::abs(number));
       stmt.node = std::move(launch);
     }
     out.push_back(std::move(stmt));

@@ -11,17 +11,21 @@ std::string spelling(const Knob& knob) { return knob.subject.empty() ? knob.name
 
 int number_within(const Knob& knob, int64_t least, int64_t most) {
   if (knob.number >= least && knob.number <= most) return static_cast<int>(knob.number);
-  throw Error(knob.where, "`{}` cannot be {}", spelling(knob), knob.number).help("it may be from {} to {}", least, most);
+  throw Error(knob.where, "`{}` cannot be {}", spelling(knob), knob.number)
+      .help("it may be from {} to {}", least, most);
 }
 
-void require_one_of(const Knob& knob, const std::string& name, const char* kind, const std::vector<std::string>& names) {
+void require_one_of(const Knob& knob, const std::string& name, const char* kind,
+                    const std::vector<std::string>& names) {
   if (std::find(names.begin(), names.end(), name) != names.end()) return;
-  throw Error(knob.where, "`{}` names `{}`, which is not {} of `parallel` block {}", spelling(knob), name, kind, knob.block)
+  throw Error(knob.where, "`{}` names `{}`, which is not {} of `parallel` block {}", spelling(knob), name, kind,
+              knob.block)
       .help("it has {}", names.empty() ? "none" : join(names));
 }
 
 Error unavailable(const Knob& knob) {
-  return Error(knob.where, "this version of tilec decides `{}` itself, and cannot honour it", spelling(knob)).help("remove the line");
+  return Error(knob.where, "this version of tilec decides `{}` itself, and cannot honour it", spelling(knob))
+      .help("remove the line");
 }
 
 }  // namespace
@@ -30,12 +34,14 @@ void Planner::pin_block(const Knob& knob, const Parallel& parallel) {
   if (knob.name == "warps") {
     schedule_.warps = number_within(knob, 1, (target_.tma && schedule_.specialize ? 512 : 1024) / target_.lanes);
     if (!std::has_single_bit(static_cast<unsigned>(knob.number))) {
-      throw Error(knob.where, "`warps` must be a power of two").help("try {}", std::bit_floor(static_cast<unsigned>(knob.number)));
+      throw Error(knob.where, "`warps` must be a power of two")
+          .help("try {}", std::bit_floor(static_cast<unsigned>(knob.number)));
     }
   } else if (knob.name == "specialize") {
     schedule_.specialize = knob.number != 0;
     if (schedule_.specialize && (!target_.tma || schedule_.warps > 16)) {
-      throw Error(knob.where, "producer warps need sm_90 and at most 16 other warps; this is {} with {}", target_.name, schedule_.warps)
+      throw Error(knob.where, "producer warps need sm_90 and at most 16 other warps; this is {} with {}", target_.name,
+                  schedule_.warps)
           .help("use `specialize = false`, or write the schedule `for sm_90`");
     }
   } else if (knob.name == "persistent") {
@@ -62,10 +68,12 @@ void Planner::pin(const Knob& knob, const Parallel& parallel) {
       names.push_back(use.axis->name);
       if (use.axis->name != knob.subject) continue;
       if (use.given_tile != 0 && use.given_tile != knob.number) {
-        throw Error(knob.where, "`{}` cannot be {}", spelling(knob), knob.number).note(use.axis->where, "the kernel asks for runs of {}", use.given_tile);
+        throw Error(knob.where, "`{}` cannot be {}", spelling(knob), knob.number)
+            .note(use.axis->where, "the kernel asks for runs of {}", use.given_tile);
       }
       if (use.obstacle) {
-        throw Error(knob.where, "`{}` cannot be cut into tiles", knob.subject).note(use.obstacle->where, "it {}", use.obstacle->reason);
+        throw Error(knob.where, "`{}` cannot be cut into tiles", knob.subject)
+            .note(use.obstacle->where, "it {}", use.obstacle->reason);
       }
       set_tile(use, number_within(knob, 1, 1 << 16));
     }
@@ -86,13 +94,16 @@ void Planner::pin(const Knob& knob, const Parallel& parallel) {
 std::string Planner::to_string() const {
   const std::string block = number_ == 1 ? "" : text("{}.", number_);
   std::string lines;
-  const auto add = [&](const std::string& knob, const auto& value) { lines += text("{}{} = {};\n", block, knob, value); };
+  const auto add = [&](const std::string& knob, const auto& value) {
+    lines += text("{}{} = {};\n", block, knob, value);
+  };
   for (const AxisUse& use : survey_.axes) {
     const AxisSchedule& axis = schedule_.axes.at(use.axis);
     if (use.given_tile == 0 && !axis.held) add(use.axis->name + ".tile", axis.tile);
     if (use.kind == AxisUse::Kind::parallel || axis.held || survey_.dots.empty()) continue;
     const auto loop = schedule_.loops.find(use.axis->name);
-    add(use.axis->name + ".stages", loop != schedule_.loops.end() && loop->second.stages != 0 ? loop->second.stages : schedule_.stages);
+    add(use.axis->name + ".stages",
+        loop != schedule_.loops.end() && loop->second.stages != 0 ? loop->second.stages : schedule_.stages);
   }
   add("warps", schedule_.warps);
   add("specialize", schedule_.specialize);

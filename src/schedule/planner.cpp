@@ -8,7 +8,7 @@
 namespace tilec {
 namespace {
 
-constexpr int64_t kAlwaysHeld = 256;        // a whole axis no longer than this is not worth a loop
+constexpr int64_t kAlwaysHeld = 256;  // a whole axis no longer than this is not worth a loop
 constexpr int64_t kHeldIfSweptTwice = 16384;
 constexpr int64_t kLongestTile = 1 << 18;
 constexpr int64_t kMatrixSide = 16;         // the least that any matrix instruction takes
@@ -21,9 +21,16 @@ int64_t round_up_to_power(int64_t value) { return static_cast<int64_t>(std::bit_
 
 }  // namespace
 
-Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs, const Target& target, Bounds& bounds)
-    : number_(parallel.number), where_(where), target_(target), bounds_(bounds), facts_(bounds.facts()), survey_(parallel, target, bounds) {
-  uses_matrix_units_ = std::any_of(survey_.dots.begin(), survey_.dots.end(), [](const DotUse& dot) { return dot.on_matrix_units; });
+Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs, const Target& target,
+                 Bounds& bounds)
+    : number_(parallel.number),
+      where_(where),
+      target_(target),
+      bounds_(bounds),
+      facts_(bounds.facts()),
+      survey_(parallel, target, bounds) {
+  uses_matrix_units_ =
+      std::any_of(survey_.dots.begin(), survey_.dots.end(), [](const DotUse& dot) { return dot.on_matrix_units; });
   schedule_.warps = 256 / target.lanes;
   schedule_.specialize = uses_matrix_units_ && target.tma;
   schedule_.stages = survey_.dots.empty() || !target.async_copies ? 1 : target.tma ? 4 : 3;
@@ -37,8 +44,11 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
   choose_warps();
   grow();
   // Runs that differ in one of a product's sides share the other operand.
-  const auto is_side = [&](const Parallel::Level& level) { return level.range.axis && survey_.use_of(level.range.axis).is_free; };
-  if (!is_pinned("group") && parallel.levels.size() >= 2 && std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
+  const auto is_side = [&](const Parallel::Level& level) {
+    return level.range.axis && survey_.use_of(level.range.axis).is_free;
+  };
+  if (!is_pinned("group") && parallel.levels.size() >= 2 &&
+      std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
     schedule_.group = 16;
   }
 }
@@ -91,7 +101,8 @@ void Planner::set_tile(const AxisUse& use, int64_t tile) {
   const bool suits_matrices = use.is_in_dot() && tile > 1;
   const bool may_be_uneven = suits_matrices && tile % kMatrixSide == 0 && !use.is_scanned;
   of(use).tile = tile;
-  of(use).size = static_cast<int>(may_be_uneven ? tile : std::max(round_up_to_power(tile), suits_matrices ? kMatrixSide : 1));
+  of(use).size =
+      static_cast<int>(may_be_uneven ? tile : std::max(round_up_to_power(tile), suits_matrices ? kMatrixSide : 1));
 }
 
 void Planner::hold_axes() {
@@ -99,12 +110,15 @@ void Planner::hold_axes() {
     if (use.kind != AxisUse::Kind::whole || (is_pinned(use.axis->name + ".tile") && !use.obstacle)) continue;
     std::optional<int64_t> bound = static_bound(use);
     const bool follows = bound && any_node(use.length, [&](const Expr& part) {
-      return part->op == Op::ref && std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& other) { return other.axis->stop == part->symbol(); });
-    });
+                           return part->op == Op::ref &&
+                                  std::any_of(survey_.axes.begin(), survey_.axes.end(),
+                                              [&](const AxisUse& other) { return other.axis->stop == part->symbol(); });
+                         });
     const bool gains = survey_.dots.empty() && use.sinks > 1;
     if (!bound && (use.obstacle || gains)) bound = dynamic_bound(use, use.obstacle ? kLongestTile : kHeldIfSweptTwice);
     if (use.obstacle && !bound) {
-      throw Error(use.obstacle->where, "the axis `{}` {}, so all of it must be on chip, but its length has no bound of {} or less",
+      throw Error(use.obstacle->where,
+                  "the axis `{}` {}, so all of it must be on chip, but its length has no bound of {} or less",
                   use.axis->name, use.obstacle->reason, kLongestTile)
           .note(use.axis->where, "its length is {}", tilec::to_string(use.length))
           .help("add a bound such as `require N <= 4096;`, or work on `tiles` of it");
@@ -118,7 +132,8 @@ void Planner::hold_axes() {
 }
 
 void Planner::resize_held() {
-  for (const Axis& axis : followers_) set_tile(survey_.use_of(axis), static_bound(survey_.use_of(axis)).value_or(kLongestTile + 1));
+  for (const Axis& axis : followers_)
+    set_tile(survey_.use_of(axis), static_bound(survey_.use_of(axis)).value_or(kLongestTile + 1));
 }
 
 int64_t Planner::elements(const Axes& axes) {
@@ -141,8 +156,12 @@ int64_t Planner::operand_bytes() {
       return use.kind != AxisUse::Kind::parallel && !of(use).held;
     });
     // An operand with all of a dot's own axes is computed from that dot, and stays in registers.
-    const bool is_computed = std::any_of(survey_.dots.begin(), survey_.dots.end(), [&](const DotUse& dot) { return dot.result == operand->axes; }) && streams;
-    total += is_computed ? 0 : elements(operand->axes) * std::max(bytes_of(operand->type), 2) * (streams ? schedule_.stages : 1);
+    const bool is_computed = std::any_of(survey_.dots.begin(), survey_.dots.end(),
+                                         [&](const DotUse& dot) { return dot.result == operand->axes; }) &&
+                             streams;
+    total += is_computed
+                 ? 0
+                 : elements(operand->axes) * std::max(bytes_of(operand->type), 2) * (streams ? schedule_.stages : 1);
   }
   return total;
 }
@@ -201,7 +220,8 @@ void Planner::grow() {
     const bool has_loop = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& other) {
       return other.kind != AxisUse::Kind::parallel && !of(other).held;
     });
-    const bool is_too_small = (use.contiguous_bytes != 0 && tile * use.contiguous_bytes < 64) || (!has_loop && largest <= threads);
+    const bool is_too_small =
+        (use.contiguous_bytes != 0 && tile * use.contiguous_bytes < 64) || (!has_loop && largest <= threads);
     is_good = is_good && (use.kind != AxisUse::Kind::parallel || is_too_small || fills_the_card(3));
     if (!is_good) schedule_.axes = before;
     return is_good;
@@ -232,7 +252,9 @@ bool Planner::halve_largest(int64_t floor, bool only_parallel) {
 }
 
 bool Planner::shrink(Lack lack) {
-  const auto fewer_stages = [&](int least) { return lack == Lack::shared_memory && schedule_.stages > least && --schedule_.stages > 0; };
+  const auto fewer_stages = [&](int least) {
+    return lack == Lack::shared_memory && schedule_.stages > least && --schedule_.stages > 0;
+  };
   if (fewer_stages(2) || halve_largest(4 * kMatrixSide, false)) return true;
   if (lack == Lack::registers && schedule_.keeps_operands && uses_matrix_units_) {
     schedule_.keeps_operands = false;
@@ -259,13 +281,15 @@ bool Planner::accepts(const Launch& launch) {
   };
   if (launch.shared_bytes > target_.shared_bytes) {
     if (shrink(Lack::shared_memory)) return false;
-    throw refusal(text("{} bytes of shared memory, and {} has {}", launch.shared_bytes, target_.name, target_.shared_bytes));
+    throw refusal(
+        text("{} bytes of shared memory, and {} has {}", launch.shared_bytes, target_.name, target_.shared_bytes));
   }
   if (launch.registers + kSpareRegisters <= register_budget(launch, target_)) return true;
   if (shrink(Lack::registers)) return false;
   // What the author has fixed may spill, slowly but rightly, within reason.
   if (launch.registers <= kMostSpilledRegisters) return true;
-  throw refusal(text("about {} registers a thread, and {} has {}", launch.registers, target_.name, register_budget(launch, target_)));
+  throw refusal(text("about {} registers a thread, and {} has {}", launch.registers, target_.name,
+                     register_budget(launch, target_)));
 }
 
 }  // namespace tilec

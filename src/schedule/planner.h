@@ -10,7 +10,8 @@ namespace tilec {
 
 class Planner {
  public:
-  Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs, const Target& target, Bounds& bounds);
+  Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs, const Target& target,
+          Bounds& bounds);
 
   const BlockSchedule& schedule() const { return schedule_; }
 

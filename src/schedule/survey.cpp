@@ -34,13 +34,15 @@ void Survey::add_range(const Range& range, AxisUse::Kind kind, Bounds& bounds) {
 void Survey::add_dot(const Expr& dot, const Target& target) {
   const Expr& a = dot->args[0];
   const Expr& b = dot->args[1];
-  // Of several axes in one role, the instruction gets one that cannot be cut down, else a contiguous one, else the last.
+  // Of several axes in one role, the instruction gets one that cannot be cut down, else a contiguous one, else the
+  // last.
   const auto principal = [&](const Axes& candidates) {
     const auto merit = [&](const Axis& axis) {
       const AxisUse& use = use_of(axis);
       return (use.given_tile > 1 || use.obstacle ? 2 : 0) + (use.contiguous_bytes != 0 ? 1 : 0);
     };
-    return *std::max_element(candidates.rbegin(), candidates.rend(), [&](const Axis& x, const Axis& y) { return merit(x) < merit(y); });
+    return *std::max_element(candidates.rbegin(), candidates.rend(),
+                             [&](const Axis& x, const Axis& y) { return merit(x) < merit(y); });
   };
   const Axis rows = principal(without(a->axes, b->axes));
   const Axis columns = principal(without(b->axes, a->axes));
@@ -58,7 +60,8 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
   std::vector<Expr> found_dots;
   each_stmt(parallel.body, [&](const Stmt& stmt) {
     if (const auto* loop = stmt.as<For>()) add_range(loop->range, AxisUse::Kind::serial, bounds);
-    if (const auto* whole = stmt.as<WholeAxis>()) add_range({nullptr, whole->axis, whole->lo, whole->hi}, AxisUse::Kind::whole, bounds);
+    if (const auto* whole = stmt.as<WholeAxis>())
+      add_range({nullptr, whole->axis, whole->lo, whole->hi}, AxisUse::Kind::whole, bounds);
     const Axes domain = domain_of(stmt);
     add_once(shapes, domain);
     Axes consumed = stmt.as<Store>() || stmt.as<Atomic>() ? domain : Axes();

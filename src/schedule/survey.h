@@ -34,7 +34,7 @@ struct Survey {
 
   AxisUse& use_of(const Axis& axis);
 
-  std::vector<AxisUse> axes;     // in order of declaration
+  std::vector<AxisUse> axes;      // in order of declaration
   std::vector<Expr> scalar_runs;  // the lengths of the block's scalar variables
   std::vector<std::string> loops, tensors;
   std::vector<Axes> shapes;  // of its statements

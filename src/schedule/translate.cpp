@@ -76,7 +76,8 @@ class Translator {
       planners.try_emplace(parallel.number, parallel, stmt.where, knobs, target_, bounds);
     });
     for (const Knob& knob : options_.knobs) {
-      if (!planners.contains(knob.block)) throw Error(knob.where, "`{}` has no `parallel` block {}", kernel_.name, knob.block);
+      if (!planners.contains(knob.block))
+        throw Error(knob.where, "`{}` has no `parallel` block {}", kernel_.name, knob.block);
     }
     for (bool fits = false; !fits;) {
       steps_.resize(std::min(steps_.size(), early_passes().size()));

@@ -19,10 +19,10 @@ struct TranslateOptions {
 
 /// A kernel compiled for some arguments. Both lists of conditions are over the symbols that `sample` gives values to.
 struct Variant {
-  Kernel kernel;                   // its body is the launch plan, and its Launches are in the threads form
+  Kernel kernel;                  // its body is the launch plan, and its Launches are in the threads form
   std::vector<Expr> assumptions;  // the variant is right only where these hold
   std::vector<Expr> choices;      // where these hold too, translating again would give this same variant
-  std::string schedule;            // every choice made, as the lines of a `schedule`
+  std::string schedule;           // every choice made, as the lines of a `schedule`
 };
 
 Variant translate(const Kernel& checked, const Target& target, const TranslateOptions& options);

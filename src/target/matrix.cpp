@@ -35,7 +35,12 @@ MatrixInstruction mma(Scalar input) {
 )",
                                 name, name_of(input))};
   };
-  return {input, Scalar::f32, 16, 8, 16, 8,
+  return {input,
+          Scalar::f32,
+          16,
+          8,
+          16,
+          8,
           {{deep(1), row(8), deep(8)}, {deep(2), deep(4), row(1), row(2), row(4)}},
           {{deep(1), deep(8)}, {deep(2), deep(4), col(1), col(2), col(4)}},
           {{col(1), row(8)}, {col(2), col(4), row(1), row(2), row(4)}},
@@ -44,7 +49,10 @@ MatrixInstruction mma(Scalar input) {
 
 Primitive wgmma_primitive(Scalar input, const MatrixCall& call) {
   const std::string name = text("wgmma_m64n{}k16_{}_{}{}", call.columns, name_of(input),
-                                call.a_in_registers ? 'r' : call.a_is_transposed ? 't' : 'n', call.b_is_transposed ? 't' : 'n');
+                                call.a_in_registers    ? 'r'
+                                : call.a_is_transposed ? 't'
+                                                       : 'n',
+                                call.b_is_transposed ? 't' : 'n');
   const int sums = call.columns / 2;
   const int b = sums + (call.a_in_registers ? 4 : 1);
   const std::string a_operands = numbered("%{}", sums, b - sums, ",", 4, "");
@@ -59,9 +67,12 @@ Primitive wgmma_primitive(Scalar input, const MatrixCall& call) {
                      name, call.a_in_registers ? text("const {}*", name_of(input)) : "u64", b + 1, call.columns,
                      name_of(input), numbered("%{}", 0, sums, ",", 22, ",\"\n      \""),
                      call.a_in_registers ? "{" + a_operands + "}" : a_operands, b,
-                     call.a_in_registers ? "" : call.a_is_transposed ? "1, " : "0, ", call.b_is_transposed ? 1 : 0,
-                     numbered("\"+f\"(d[{}])", 0, sums, ", ", 8, ",\n        "),
-                     call.a_in_registers ? R"("r"(word(a)), "r"(word(a + 2)), "r"(word(a + 4)), "r"(word(a + 6)))" : R"("l"(a))")};
+                     call.a_in_registers    ? ""
+                     : call.a_is_transposed ? "1, "
+                                            : "0, ",
+                     call.b_is_transposed ? 1 : 0, numbered("\"+f\"(d[{}])", 0, sums, ", ", 8, ",\n        "),
+                     call.a_in_registers ? R"("r"(word(a)), "r"(word(a + 2)), "r"(word(a + 4)), "r"(word(a + 6)))"
+                                         : R"("l"(a))")};
 }
 
 /// Four warps, each with the fragments of `mma.sync`.
@@ -93,7 +104,12 @@ MatrixInstruction mfma(Scalar input, const char* builtin, const char* element) {
 )",
                                 name, name_of(input), element, builtin)};
   };
-  return {input, Scalar::f32, 16, 16, 16, 16,
+  return {input,
+          Scalar::f32,
+          16,
+          16,
+          16,
+          16,
           {{deep(1), deep(2)}, {row(1), row(2), row(4), row(8), deep(4), deep(8)}},
           {{deep(1), deep(2)}, {col(1), col(2), col(4), col(8), deep(4), deep(8)}},
           {{col(1), col(2)}, {row(1), row(2), row(4), row(8), col(4), col(8)}},
@@ -129,7 +145,8 @@ std::vector<Digit> spread_warps(const Product& product, int count, bool rows_fir
 }
 
 /// Repeats a fragment in registers over what it and the warps leave of two axes, the first fastest.
-Layout repeated(const Product& product, const Fragment& fragment, const std::vector<Digit>& outer_warps, const Axis& fast, const Axis& slow) {
+Layout repeated(const Product& product, const Fragment& fragment, const std::vector<Digit>& outer_warps,
+                const Axis& fast, const Axis& slow) {
   const auto placed = [&](const std::vector<Fragment::Step>& steps) {
     const std::array axes{product.rows, product.columns, product.depth};
     std::vector<Digit> digits;
@@ -141,7 +158,9 @@ Layout repeated(const Product& product, const Fragment& fragment, const std::vec
   layout.warps.insert(layout.warps.end(), outer_warps.begin(), outer_warps.end());
   for (const Axis& axis : {fast, slow}) {
     for (const Digit& digit : digits_of(axis, 1, axis->size)) {
-      const auto has = [&](const std::vector<Digit>& digits) { return std::count(digits.begin(), digits.end(), digit) != 0; };
+      const auto has = [&](const std::vector<Digit>& digits) {
+        return std::count(digits.begin(), digits.end(), digit) != 0;
+      };
       if (!has(layout.registers) && !has(layout.lanes) && !has(layout.warps)) layout.registers.push_back(digit);
     }
   }
@@ -176,7 +195,8 @@ std::optional<Scalar> matrix_input(const Target& target, Scalar type) {
 }
 
 Layout sum_layout(const Product& product, int warps, bool rows_first) {
-  return repeated(product, product.instruction->result, spread_warps(product, warps, rows_first), product.columns, product.rows);
+  return repeated(product, product.instruction->result, spread_warps(product, warps, rows_first), product.columns,
+                  product.rows);
 }
 
 Layout operand_layout(const Product& product, Side side, const Layout& sum) {

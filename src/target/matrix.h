@@ -26,8 +26,8 @@ struct MatrixCall {
 struct MatrixInstruction {
   Scalar input, sum;
   int rows, columns, depth;
-  /// Above `columns` for an asynchronous instruction, which reads b, and a if asked to, from shared memory and is called
-  /// as (sum, a, b, accumulate). Others are called as (sum, a, b) on registers.
+  /// Above `columns` for an asynchronous instruction, which reads b, and a if asked to, from shared memory and is
+  /// called as (sum, a, b, accumulate). Others are called as (sum, a, b) on registers.
   int most_columns;
   Fragment a, b, result;
   std::function<Primitive(const MatrixCall&)> primitive;

@@ -21,10 +21,10 @@ struct Target {
   int shared_banks;  // each four bytes wide
   int registers_per_core, registers_per_thread;
   long long max_blocks;
-  bool async_copies;  // cp.async
-  bool matrix_loads;  // ldmatrix
-  bool matrix_stores;  // stmatrix
-  bool tma;           // with mbarriers, and so producer warps
+  bool async_copies;                                   // cp.async
+  bool matrix_loads;                                   // ldmatrix
+  bool matrix_stores;                                  // stmatrix
+  bool tma;                                            // with mbarriers, and so producer warps
   std::vector<const MatrixInstruction*> instructions;  // the fastest first
 };
 

@@ -65,8 +65,8 @@ std::string operand(const Expr& expr, int precedence) {
 
 constexpr std::array kVias{"direct", "async", "tma"};
 constexpr std::array kAtomics{"add", "min", "max", "and", "or", "xor", "exchange", "cas"};
-constexpr std::array kSyncs{"barrier",      "proxy_fence", "commit_copies", "await_copies", "await_products",
-                            "reserve",     "publish",       "acquire",      "release"};
+constexpr std::array kSyncs{"barrier", "proxy_fence", "commit_copies", "await_copies", "await_products",
+                            "reserve", "publish",     "acquire",       "release"};
 
 std::string heading(const Stmt& stmt) {
   const auto name = [](const auto& identity) { return identity->name; };
@@ -95,7 +95,9 @@ std::string heading(const Stmt& stmt) {
                         s.tensor->name, show(s.indices), s.expected ? to_string(s.expected) + ", " : "",
                         to_string(s.value), where_clause(s.mask));
           },
-          [](const Check& s) { return text("check[{}] {} else \"{}\"", show(s.axes), to_string(s.condition), s.message); },
+          [](const Check& s) {
+            return text("check[{}] {} else \"{}\"", show(s.axes), to_string(s.condition), s.message);
+          },
           [](const Print& s) { return text("print(\"{}\", {})", s.label, show(s.values)); },
           [](const If& s) { return "if " + to_string(s.condition); },
           [](const While&) { return std::string("loop"); },
@@ -105,7 +107,9 @@ std::string heading(const Stmt& stmt) {
           [](const Temp& s) {
             return text("temp {}: {}[{}]{}{}", s.tensor->name, name_of(s.tensor->type), show(s.tensor->shape),
                         s.tensor->fill ? " = " + to_string(s.tensor->fill) : "",
-                        s.storage ? text(" at {}, panels of {}, swizzle >> {} & {}", s.offset, s.storage->panel_bytes, s.storage->shift, s.storage->mask) : "");
+                        s.storage ? text(" at {}, panels of {}, swizzle >> {} & {}", s.offset, s.storage->panel_bytes,
+                                         s.storage->shift, s.storage->mask)
+                                  : "");
           },
           [](const Parallel& s) {
             return "parallel " + listed(s.levels, [](const Parallel::Level& level) { return show(level.range); });
@@ -114,7 +118,9 @@ std::string heading(const Stmt& stmt) {
             return text("for {} in {}..{} step {}{}", s.index->name, to_string(s.from), to_string(s.to),
                         to_string(s.step), s.stages != 0 ? text(" stages {}", s.stages) : "");
           },
-          [](const Launch& s) { return text("launch {}: {} blocks of {} warps", s.name, to_string(s.blocks), s.warps); },
+          [](const Launch& s) {
+            return text("launch {}: {} blocks of {} warps", s.name, to_string(s.blocks), s.warps);
+          },
           [](const Product& s) {
             return text("{} = product[{}]({}, {}) accumulating if {}", s.sum->name, s.depth->name, to_string(s.a),
                         to_string(s.b), to_string(s.accumulate));
@@ -186,7 +192,8 @@ std::string to_string(const Layout& layout) {
       return !d.axis ? "-" : text("{}{}{}", d.axis->name, d.stride, d.size == 2 ? "" : text("x{}", d.size));
     });
   };
-  return text("registers({}) lanes({}) warps({})", digits(layout.registers), digits(layout.lanes), digits(layout.warps));
+  return text("registers({}) lanes({}) warps({})", digits(layout.registers), digits(layout.lanes),
+              digits(layout.warps));
 }
 
 std::string to_string(const Block& block) {

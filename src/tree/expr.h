@@ -107,10 +107,10 @@ struct Primitive {
 //   reindex     Axis (value, index, fill)        The fill where the index is outside the axis's run.
 //   dot         Axes (a, b)                      Both operands have every one of the axes. In the tiled form, a third
 //                                                operand may start the sum, and an Assign may hold the dot.
-//   argsort     Axis (value)                     Positions in the whole range. The value has the axis and is not narrow.
-//   element     Symbol (position)                Threads form: an element of an Array.
-//   address     Symbol or Tensor (position)      Threads form: a pointer into an Array or a tensor.
-//   primitive   Primitive (arguments...)         Threads form.
+//   argsort     Axis (value)                     Positions in the whole range. The value has the axis and is not
+//   narrow. element     Symbol (position)                Threads form: an element of an Array. address     Symbol or
+//   Tensor (position)      Threads form: a pointer into an Array or a tensor. primitive   Primitive (arguments...)
+//   Threads form.
 struct ExprNode {
   using Payload = std::variant<std::monostate, Number, Symbol, Axis, Axes, Tensor, std::shared_ptr<const Native>,
                                std::shared_ptr<const Primitive>>;

@@ -56,7 +56,7 @@ struct Store {
   Tensor tensor;
   std::vector<Expr> indices;
   Expr value, mask;
-  Via via = Via::direct;    // other than direct: a load copied into an on-chip tensor, or a TMA store
+  Via via = Via::direct;     // other than direct: a load copied into an on-chip tensor, or a TMA store
   Tensor staging = nullptr;  // of a TMA store: the on-chip boxes that each warp sends its part through
 };
 
@@ -148,8 +148,8 @@ struct Loop {
   Symbol index;
   Expr from, to, step;
   Block body;
-  int unroll = 0;  // 0: left to the vendor's compiler; -1: in full
-  int stages = 0;  // how many trips' loads may be in flight; 0: the loop does not stream
+  int unroll = 0;           // 0: left to the vendor's compiler; -1: in full
+  int stages = 0;           // how many trips' loads may be in flight; 0: the loop does not stream
   bool deals_runs = false;  // its trips are runs of a `parallel` block
 };
 
@@ -284,8 +284,8 @@ struct Stmt {
 /// One line of a schedule, such as `2.h.tile = 64`. Parameters that a schedule pins never get this far.
 struct Knob {
   int block = 1;
-  std::string subject, name;        // the subject is empty for a knob of the block itself
-  int64_t number = 0;               // the value, if it is an integer or a boolean
+  std::string subject, name;       // the subject is empty for a knob of the block itself
+  int64_t number = 0;              // the value, if it is an integer or a boolean
   std::vector<std::string> words;  // else: one word, or a list of them
   Span where;
 };
