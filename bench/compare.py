@@ -6,111 +6,22 @@ rest. A figure is the median burst, and a ratio is the best peer's time over til
 
 import argparse
 import functools
-import math
 import multiprocessing
-import random
 import re
-import statistics
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 
 import tilec
 import torch
-from rows import ROWS, SAMPLES, Problem
-from torch import Tensor
+from measure import Contender, check, median_seconds, settings, spoil
+from rows import ROWS, SAMPLES, Problem, Target
 
-BURST_SECONDS = 0.004
-REST_SECONDS = 0.025
-SHORT_SECONDS = 100e-6  # below this, Python's own time and the L2 cache would show
-CACHE_FLUSHING_BYTES = 256 << 20
-
-Contender = Callable[..., Tensor]
+REST_SECONDS = 0.025  # only the matrix units draw enough power to need it
 
 
-def check(result: Tensor, reference: Tensor) -> float:
-    """Returns the relative error. The bounds allow for both sides' roundings to bf16, and no wrong element."""
-    if result.shape != reference.shape:
-        raise ValueError(
-            f"the result is {list(result.shape)}, not {list(reference.shape)}"
-        )
-    if not result.is_floating_point():
-        if not torch.equal(result, reference):
-            raise ValueError(f"{(result != reference).sum().item()} elements are wrong")
-        return 0
-    expected = reference.float()
-    error = result.float() - expected
-    overall = float(error.norm() / expected.norm())
-    worst = float(error.abs().max() / expected.abs().max())
-    if not (overall < 1e-2 and worst < 2e-2):
-        raise ValueError(
-            f"wrong result: relative error {overall:.1e}, worst {worst:.1e}"
-        )
-    return overall
-
-
-def seconds_per_call(call: Callable[[], object], count: int) -> float:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    call()  # keeps the card busy while the first timed call is queued
-    start.record()
-    for _ in range(count):
-        call()
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) / 1e3 / count
-
-
-def as_graph(contender: Contender, copies: list[list[Tensor]]) -> Callable[[], object]:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for inputs in copies:
-            contender(*inputs)
-    replay: Callable[[], object] = graph.replay
-    return replay
-
-
-def median_seconds(
-    contenders: dict[str, Contender], inputs: list[Tensor], rounds: int
-) -> dict[str, float]:
-    calls: dict[str, Callable[[], object]] = {
-        name: functools.partial(contender, *inputs)
-        for name, contender in contenders.items()
-    }
-    launches = 1
-    if min(seconds_per_call(call, 3) for call in calls.values()) < SHORT_SECONDS:
-        launches = min(
-            64, max(4, CACHE_FLUSHING_BYTES // sum(x.nbytes for x in inputs))
-        )
-        copies = [[x.clone() for x in inputs] for _ in range(launches)]
-        calls = {
-            name: as_graph(contender, copies) for name, contender in contenders.items()
-        }
-    times = {name: [seconds_per_call(call, 1)] for name, call in calls.items()}
-    # One that is far behind keeps its first time.
-    racing = [name for name in calls if times[name][0] < 10 * BURST_SECONDS]
-    for _ in range(rounds):
-        for name in random.sample(racing, len(racing)):
-            time.sleep(REST_SECONDS)
-            times[name].append(
-                seconds_per_call(
-                    calls[name], math.ceil(BURST_SECONDS / times[name][-1])
-                )
-            )
-    return {
-        name: statistics.median(samples[1:] or samples) / launches
-        for name, samples in times.items()
-    }
-
-
-def settings(*groups: str) -> list[str]:
-    return [
-        line.strip() for group in groups for line in group.split(";") if line.strip()
-    ]
-
-
-def compare(problem: Problem, options: argparse.Namespace) -> bool:
+def compare(problem: Problem, target: Target, options: argparse.Namespace) -> bool:
     """Prints a line for each contender, and returns whether all of tilec's were right."""
     peers = dict(problem.peers)
     first_peer = next(iter(peers.values()))
@@ -121,26 +32,19 @@ def compare(problem: Problem, options: argparse.Namespace) -> bool:
 
     sample = getattr(tilec.load(SAMPLES / f"{problem.file}.tile"), problem.kernel)
     kernels = {
-        f"tilec {schedule}".strip(): sample.using(
-            settings(*options.set, schedule), target=options.target
-        )
+        f"tilec {schedule}".strip(): sample.using(settings(*options.set, schedule), target=options.target)
         for schedule in options.schedule or [""]
     }
     contenders: dict[str, Contender] = {
-        name: functools.partial(kernel, **problem.parameters)
-        for name, kernel in kernels.items()
+        name: functools.partial(kernel, **problem.parameters) for name, kernel in kernels.items()
     }
 
     def verify(contender: Contender) -> tuple[float, int]:
-        result = contender(*problem.inputs)
-        result.fill_(math.nan if result.is_floating_point() else -1)
+        result = spoil(contender(*problem.inputs))
         return check(contender(*problem.inputs, out=result), reference), result.nbytes
 
     with ThreadPoolExecutor(8) as pool:  # the schedules compile side by side
-        verdicts = {
-            name: pool.submit(verify, contender)
-            for name, contender in contenders.items()
-        }
+        verdicts = {name: pool.submit(verify, contender) for name, contender in contenders.items()}
     for name, verdict in verdicts.items():
         if failure := verdict.exception():
             print(f"  FAILED {name}: {str(failure).strip()}")
@@ -148,30 +52,21 @@ def compare(problem: Problem, options: argparse.Namespace) -> bool:
     if not contenders:
         return False
 
-    seconds = median_seconds(peers | contenders, problem.inputs, options.rounds)
-    moved = (
-        sum(x.nbytes for x in problem.inputs)
-        + verdicts[next(iter(contenders))].result()[1]
-    )
+    rest = REST_SECONDS if problem.operations else 0
+    seconds = median_seconds(peers | contenders, problem.inputs, options.rounds, rest)
+    moved = sum(x.nbytes for x in problem.inputs) + verdicts[next(iter(contenders))].result()[1]
     best_peer = min(seconds[name] for name in peers)
     for name, taken in seconds.items():
-        rate = (
-            f"{problem.operations / taken / 1e12:7.1f} TFLOP/s"
-            if problem.operations
-            else ""
+        rate = f"{problem.operations / taken / 1e12:7.1f} TFLOP/s" if problem.operations else ""
+        line = (
+            f"  {taken * 1e6:9.1f} us {rate or f'{moved / taken / 1e12:5.2f} TB/s'} {best_peer / taken:6.3f}x  {name}"
         )
-        line = f"  {taken * 1e6:9.1f} us {rate or f'{moved / taken / 1e12:5.2f} TB/s'} {best_peer / taken:6.3f}x  {name}"
-        print(
-            f"{line}  (error {verdicts[name].result()[0]:.1e})"
-            if name in contenders
-            else line
-        )
+        if name in contenders:
+            line += f"  (error {verdicts[name].result()[0]:.1e})  {target.verdict(best_peer / taken, moved / taken)}"
+        print(line)
         if options.verbose and name in contenders:
             print(
-                *(
-                    f"      {' '.join(chosen.split())}"
-                    for chosen in kernels[name].schedules
-                ),
+                *(f"      {' '.join(chosen.split())}" for chosen in kernels[name].schedules),
                 sep="\n",
             )
     return len(contenders) == len(kernels)
@@ -184,8 +79,8 @@ def work(names: Sequence[str], options: argparse.Namespace, parent: Connection) 
         try:
             torch.manual_seed(0)
             with torch.device("cuda"):
-                problem = ROWS[name]()
-            passed = compare(problem, options)
+                problem = ROWS[name].make()
+            passed = compare(problem, ROWS[name].target, options)
         except Exception as failure:  # noqa: BLE001
             print(f"  FAILED: {type(failure).__name__}: {failure}")
             passed = False
@@ -226,14 +121,12 @@ def run_rows(names: list[str], options: argparse.Namespace) -> list[str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument(
         "rows",
         nargs="*",
         metavar="REGEX",
-        help="run the rows that match any; by default, all",
+        help="run the rows that match any, or a section: products, attention, memory; by default, all",
     )
     parser.add_argument("--list", action="store_true", help="only name the rows")
     parser.add_argument(
@@ -249,29 +142,21 @@ def main() -> int:
         metavar="'KNOB=VALUE; ...'",
         help="one contender; may be empty",
     )
-    parser.add_argument(
-        "--target", default="", help="such as sm_80; by default, the card's own"
-    )
+    parser.add_argument("--target", default="", help="such as sm_80; by default, the card's own")
     parser.add_argument(
         "--compile",
         action="store_true",
         help="add torch.compile as a peer, which takes some seconds",
     )
-    parser.add_argument(
-        "--rounds", type=int, default=15, help="bursts for each contender"
-    )
-    parser.add_argument(
-        "--timeout", type=float, default=60, metavar="SECONDS", help="for each row"
-    )
-    parser.add_argument(
-        "-v", "--verbose", action="store_true", help="print the schedules chosen"
-    )
+    parser.add_argument("--rounds", type=int, default=15, help="bursts for each contender")
+    parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each row")
+    parser.add_argument("-v", "--verbose", action="store_true", help="print the schedules chosen")
     options = parser.parse_args()
 
     names = [
         name
-        for name in ROWS
-        if any(re.search(pattern, name) for pattern in options.rows or [""])
+        for name, row in ROWS.items()
+        if row.section in options.rows or any(re.search(pattern, name) for pattern in options.rows or [""])
     ]
     if not names:
         parser.error("no row matches; --list names them")

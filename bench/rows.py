@@ -1,7 +1,7 @@
 """The workloads, each a sample kernel with its inputs and its peers."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,18 +21,14 @@ class Problem:
     file: str
     kernel: str
     inputs: list[Tensor]
-    peers: dict[
-        str, Peer
-    ]  # each takes the inputs; the first one's result is the reference
+    peers: dict[str, Peer]  # each takes the inputs; the first one's result is the reference
     operations: float = 0  # none: the row is rated by the bytes that must move
     parameters: dict[str, Any] = field(default_factory=dict)
     fusable: bool = False  # whether torch.compile may speed up the first peer
 
 
 def normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
-    return torch.randn(
-        shape, dtype=torch.float32 if dtype == torch.float32 else torch.bfloat16
-    ).to(dtype)
+    return torch.randn(shape, dtype=torch.float32 if dtype == torch.float32 else torch.bfloat16).to(dtype)
 
 
 def matmul(m: int, n: int, k: int, orientation: str) -> Problem:
@@ -47,9 +43,7 @@ def gated_mlp(m: int, n: int, k: int) -> Problem:
         return F.silu(F.linear(x, gate)) * F.linear(x, up)
 
     inputs = [normal(m, k), normal(n, k), normal(n, k)]
-    return Problem(
-        "matmul", "gated_mlp", inputs, {"torch": peer}, 4 * m * n * k, fusable=True
-    )
+    return Problem("matmul", "gated_mlp", inputs, {"torch": peer}, 4 * m * n * k, fusable=True)
 
 
 def linear(m: int, n: int, k: int) -> Problem:
@@ -57,9 +51,7 @@ def linear(m: int, n: int, k: int) -> Problem:
         return F.gelu(F.linear(x, w, bias))
 
     inputs = [normal(m, k), normal(n, k), normal(n)]
-    return Problem(
-        "matmul", "linear", inputs, {"torch": peer}, 2 * m * n * k, fusable=True
-    )
+    return Problem("matmul", "linear", inputs, {"torch": peer}, 2 * m * n * k, fusable=True)
 
 
 def grouped_matmul(experts: int, m: int, n: int, k: int) -> Problem:
@@ -89,15 +81,11 @@ def fp8_matmul(m: int, n: int, k: int) -> Problem:
 
 def conv2d(batch: int, side: int, channels: int) -> Problem:
     def peer(x: Tensor, w: Tensor) -> Tensor:
-        return F.conv2d(
-            x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), padding=1
-        ).permute(0, 2, 3, 1)
+        return F.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), padding=1).permute(0, 2, 3, 1)
 
     torch.backends.cudnn.benchmark = True
     x, w = normal(batch, side, side, channels), normal(channels, 3, 3, channels)
-    return Problem(
-        "conv", "conv2d", [x, w], {"cuDNN": peer}, 2 * x.numel() * 9 * channels
-    )
+    return Problem("conv", "conv2d", [x, w], {"cuDNN": peer}, 2 * x.numel() * 9 * channels)
 
 
 def attention(b: int, h: int, s: int, d: int, mask: str) -> Problem:
@@ -164,9 +152,7 @@ def swiglu(m: int, n: int) -> Problem:
 
 
 def transpose(m: int, n: int) -> Problem:
-    return streaming(
-        "elementwise", "transpose", lambda x: x.T.contiguous(), normal(m, n)
-    )
+    return streaming("elementwise", "transpose", lambda x: x.T.contiguous(), normal(m, n))
 
 
 def row_softmax(m: int, n: int) -> Problem:
@@ -185,89 +171,126 @@ def rms_norm(m: int, n: int) -> Problem:
 
 def layer_norm(m: int, n: int) -> Problem:
     inputs = normal(m, n), normal(n), normal(n)
-    return streaming(
-        "rows", "layer_norm", lambda x, w, b: F.layer_norm(x, (n,), w, b), *inputs
-    )
+    return streaming("rows", "layer_norm", lambda x, w, b: F.layer_norm(x, (n,), w, b), *inputs)
 
 
 def cross_entropy(m: int, v: int) -> Problem:
     peer = functools.partial(F.cross_entropy, reduction="none")
-    return streaming(
-        "rows", "cross_entropy", peer, normal(m, v), torch.randint(v, (m,))
-    )
+    return streaming("rows", "cross_entropy", peer, normal(m, v), torch.randint(v, (m,)))
 
 
 def column_sum(m: int, n: int) -> Problem:
-    return streaming(
-        "rows", "column_sum", lambda x: x.sum(0, dtype=torch.float32), normal(m, n)
-    )
+    return streaming("rows", "column_sum", lambda x: x.sum(0, dtype=torch.float32), normal(m, n))
 
 
 def row_cumsum(m: int, n: int) -> Problem:
-    return streaming(
-        "rows", "row_cumsum", lambda x: x.cumsum(-1), normal(m, n, dtype=torch.float32)
-    )
+    return streaming("rows", "row_cumsum", lambda x: x.cumsum(-1), normal(m, n, dtype=torch.float32))
 
 
 def pack(m: int, n: int) -> Problem:
     def peer(x: Tensor) -> Tensor:
         padded = F.pad(x, (0, -n % 16, 0, -m % 32), value=42)
-        return (
-            padded.view(-1, 32, padded.shape[1] // 16, 16)
-            .permute(2, 0, 3, 1)
-            .contiguous()
-        )
+        return padded.view(-1, 32, padded.shape[1] // 16, 16).permute(2, 0, 3, 1).contiguous()
 
-    return streaming(
-        "packed", "pack", peer, torch.randint(99, (m, n), dtype=torch.int32)
-    )
+    return streaming("packed", "pack", peer, torch.randint(99, (m, n), dtype=torch.int32))
 
 
-def cases() -> Iterator[tuple[Callable[..., Problem], list[tuple[int | str, ...]]]]:
-    yield (
-        matmul,
-        [
-            (n, n, n, orientation)
-            for n in (4096, 8192)
-            for orientation in ("nn", "nt", "tn", "tt")
-        ],
-    )
-    yield matmul, [(n, n, n, "nt") for n in (1024, 2048)]
-    yield (
-        matmul,
-        [(4096, 14336, 4096, "nt"), (8192, 8192, 512, "nt"), (3000, 5000, 1000, "nt")],
-    )
-    yield (
-        matmul,
-        [(16, 4096, 14336, "nt"), (128, 4096, 4096, "nt"), (4095, 4097, 4099, "nt")],
-    )
-    yield gated_mlp, [(4096, 14336, 4096)]
-    yield linear, [(8192, 4096, 1024)]
-    yield grouped_matmul, [(8, 8192, 14336, 4096), (128, 32768, 1536, 2048)]
-    yield fp8_matmul, [(8192, 8192, 8192)]
-    yield conv2d, [(128, 56, 64), (128, 28, 128), (128, 14, 256), (128, 7, 512)]
-    for shape in [(4, 32, 4096, 128), (16, 32, 1024, 128), (4, 32, 4096, 64)]:
-        yield attention, [(*shape, "plain"), (*shape, "causal")]
-    yield linear_attention, [(128, 4096, 128)]
-    yield add, [(8192 * 14336,)]
-    yield swiglu, [(8192, 14336)]
-    yield transpose, [(16384, 16384)]
-    yield row_softmax, [(32768, 4096), (4096, 50257), (2048, 131072), (8, 131072)]
-    yield rms_norm, [(32768, 4096)]
-    yield layer_norm, [(32768, 5120)]
-    yield cross_entropy, [(4096, 128256)]
-    yield column_sum, [(32768, 4096)]
-    yield row_cumsum, [(4096, 32768)]
-    yield pack, [(10000, 25000)]
+def unpack(m: int, n: int) -> Problem:
+    def peer(x: Tensor) -> Tensor:
+        return x.permute(1, 3, 0, 2).flatten(2).flatten(0, 1)[:m, :n].contiguous()
+
+    x = torch.randint(99, (-(-n // 16), -(-m // 32), 16, 32), dtype=torch.int32)
+    return Problem("packed", "unpack", [x], {"torch": peer}, 0, {"M": m, "N": n}, fusable=True)
 
 
-def row_name(kernel: str, case: tuple[int | str, ...]) -> str:
+def biased_relu(m: int, n: int) -> Problem:
+    """The peer also works on the tiles where they lie, with broadcast indices."""
+    i = torch.arange(m).view(-1, 16, 8).mT[:, None, :, None, :, None]
+    j = torch.arange(n).view(-1, 4, 4).mT[None, :, None, :, None, :]
+
+    def peer(x: Tensor, bias: Tensor) -> Tensor:
+        return torch.where(j <= i, F.relu(x + bias[j]), 0)
+
+    inputs = [normal(*shape, dtype=torch.float32) for shape in [(m // 128, n // 16, 8, 4, 16, 4), (n,)]]
+    return Problem("packed", "biased_relu", inputs, {"torch": peer}, 0, {"M": m}, fusable=True)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A ratio to the best peer, or a bandwidth on a card that copies 3 TB/s, or neither."""
+
+    ratio: float = 0
+    terabytes: float = 0
+
+    def verdict(self, ratio: float, bytes_per_second: float) -> str:
+        if not self.ratio and not self.terabytes:
+            return ""
+        met = ratio >= self.ratio and bytes_per_second >= self.terabytes * 1e12
+        goal = f"{self.ratio}x" if self.ratio else f"{self.terabytes} TB/s"
+        return f"{'meets' if met else 'SHORT of'} {goal}"
+
+
+@dataclass
+class Row:
+    section: str
+    make: Callable[[], Problem]
+    target: Target
+
+
+Case = tuple[int | str, ...]
+Group = tuple[Callable[..., Problem], Target, list[Case]]
+
+ORIENTATIONS = ("nn", "nt", "tn", "tt")
+LONG, SHORT, NARROW = (4, 32, 4096, 128), (16, 32, 1024, 128), (4, 32, 4096, 64)
+
+SECTIONS: dict[str, list[Group]] = {
+    "products": [
+        (matmul, Target(1), [(n, n, n, o) for n in (4096, 8192) for o in ORIENTATIONS]),
+        (matmul, Target(1), [(4096, 14336, 4096, o) for o in ORIENTATIONS]),
+        (matmul, Target(1), [(n, n, n, "nt") for n in (1024, 2048)]),
+        (matmul, Target(1.05), [(8192, 8192, 512, "nt"), (3000, 5000, 1000, "nt")]),
+        (matmul, Target(1.1), [(16, 4096, 14336, "nt"), (128, 4096, 4096, "nt")]),
+        (matmul, Target(3), [(4095, 4097, 4099, "nt")]),
+        (gated_mlp, Target(1.08), [(4096, 14336, 4096)]),
+        (linear, Target(1.25), [(8192, 4096, 1024)]),
+        (grouped_matmul, Target(1.05), [(8, 8192, 14336, 4096)]),
+        (grouped_matmul, Target(1.1), [(128, 32768, 1536, 2048)]),
+        (conv2d, Target(0.9), [(128, 56 >> i, 64 << i) for i in range(4)]),
+        (fp8_matmul, Target(0.9), [(8192, 8192, 8192)]),
+    ],
+    "attention": [
+        (attention, Target(1.05), [(*LONG, "plain"), (*SHORT, "plain")]),
+        (attention, Target(1.1), [(*LONG, "causal"), (*SHORT, "causal")]),
+        (attention, Target(1), [(*NARROW, "plain"), (*NARROW, "causal")]),
+        (linear_attention, Target(), [(128, 4096, 128)]),
+    ],
+    "memory": [
+        (add, Target(terabytes=2.9), [(8192 * 14336,)]),
+        (swiglu, Target(terabytes=2.9), [(8192, 14336)]),
+        (rms_norm, Target(terabytes=2.9), [(32768, 4096)]),
+        (row_softmax, Target(terabytes=2.9), [(32768, 4096)]),
+        (transpose, Target(terabytes=2.8), [(16384, 16384)]),
+        (layer_norm, Target(terabytes=2.8), [(32768, 5120)]),
+        (column_sum, Target(terabytes=2.8), [(32768, 4096)]),
+        (row_cumsum, Target(terabytes=2.8), [(4096, 32768)]),
+        (row_softmax, Target(terabytes=2.8), [(4096, 50257), (2048, 131072)]),
+        (row_softmax, Target(2), [(8, 131072)]),
+        (cross_entropy, Target(terabytes=2.9), [(4096, 128256)]),
+        (pack, Target(terabytes=2.8), [(10000, 25000)]),
+        (unpack, Target(terabytes=2.8), [(10000, 25000)]),
+        (biased_relu, Target(terabytes=2.8), [(8192, 14336)]),
+    ],
+}
+
+
+def row_name(kernel: str, case: Case) -> str:
     sizes = "x".join(str(part) for part in case if isinstance(part, int))
     return "-".join([kernel, sizes, *(part for part in case if isinstance(part, str))])
 
 
-ROWS: dict[str, Callable[[], Problem]] = {
-    row_name(make.__name__, case): functools.partial(make, *case)
-    for make, listed in cases()
-    for case in listed
+ROWS = {
+    row_name(make.__name__, case): Row(section, functools.partial(make, *case), target)
+    for section, groups in SECTIONS.items()
+    for make, target, cases in groups
+    for case in cases
 }

@@ -34,14 +34,10 @@ class Binding(unittest.TestCase):
         self.assertEqual(kernel(x).tolist(), [1, 0])
         self.assertEqual(kernel(x, 3, NEGATE=True).tolist(), [0, 6])
         self.assertEqual(kernel(gain=np.float32(0.5), x=x, F="abs").tolist(), [0.5, 1])
-        self.assertEqual(
-            [result.tolist() for result in kernel(x, count=True)], [[1, 0], 2]
-        )
+        self.assertEqual([result.tolist() for result in kernel(x, count=True)], [[1, 0], 2])
 
     def test_a_schedule_reaches_the_kernel(self):
-        kernel = tilec.compile(
-            "kernel k(N: index) -> (y: i64[N]) { parallel n in tiles(N) { y[n] = n.start; } }"
-        ).k
+        kernel = tilec.compile("kernel k(N: index) -> (y: i64[N]) { parallel n in tiles(N) { y[n] = n.start; } }").k
         self.assertEqual(kernel.using(["n.tile=2"])(5).tolist(), [0, 0, 2, 2, 4])
 
     def test_mistakes_are_named(self):
