@@ -12,6 +12,24 @@ Expr all_of(const std::vector<Expr>& conditions) {
   return all;
 }
 
+/// The commonest operations on sizes and conditions, in a fraction of the time that `apply` takes. False for the rest.
+bool apply_quickly(Op op, int64_t a, int64_t b, int64_t& result) {
+  switch (op) {
+    case Op::add: return !__builtin_add_overflow(a, b, &result);
+    case Op::sub: return !__builtin_sub_overflow(a, b, &result);
+    case Op::mul: return !__builtin_mul_overflow(a, b, &result);
+    case Op::min: result = std::min(a, b); return true;
+    case Op::max: result = std::max(a, b); return true;
+    case Op::bit_and: result = a & b; return true;
+    case Op::bit_or: result = a | b; return true;
+    case Op::eq: result = a == b ? 1 : 0; return true;
+    case Op::lt: result = a < b ? 1 : 0; return true;
+    case Op::le: result = a <= b ? 1 : 0; return true;
+    case Op::mod: result = a & (b > 0 ? b - 1 : 0); return b > 0 && std::has_single_bit(static_cast<uint64_t>(b));
+    default: return false;
+  }
+}
+
 /// Scratch memory, given back in stream order however the launch ends.
 class Scratch {
  public:
@@ -93,7 +111,10 @@ void Formulas::run(Frame& frame, size_t from, size_t to) const {
   for (size_t next = from; next < to; ++next) {
     const auto& [op, type, operand_type, result, slots] = code_[next];
     const std::array operands{frame[slots[0]], frame[slots[1]], frame[slots[2]]};
-    frame[result] = apply(op, type, operand_type, operands.data());
+    const bool is_plain = operand_type == Scalar::index || operand_type == Scalar::boolean;
+    if (!is_plain || !apply_quickly(op, operands[0].i, operands[1].i, frame[result].i)) {
+      frame[result] = apply(op, type, operand_type, operands.data());
+    }
   }
 }
 
