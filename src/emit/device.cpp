@@ -41,7 +41,9 @@ std::string DevicePrinter::add(const Launch& launch, const Target& target, const
   parameters.reserve(launch.parameters.size());
   for (const Parameter& parameter : launch.parameters) parameters.push_back(declaration(parameter));
   const auto head = [&](int threads, int occupancy, std::string_view tail) {
-    out_.line(text("extern \"C\" __global__ void __launch_bounds__({}, {})", threads, occupancy));
+    out_.line(text(
+        "extern \"C\" __global__ void __launch_bounds__({}, {}){}", threads, occupancy,
+        launch.cluster > 1 && threads == launch.threads ? text(" __cluster_dims__({}, 1, 1)", launch.cluster) : ""));
     out_.line(text("{}({}){}", entry, join(parameters), tail));
   };
 

@@ -27,7 +27,9 @@ Target nvidia(int generation, int cores, int shared_kilobytes) {
           .matrix_loads = true,
           .matrix_stores = generation >= 90,
           .tma = is_hopper,
-          .instructions = instructions};
+          .instructions = instructions,
+          .max_cluster = generation >= 90 ? 8 : 1,
+          .packed_halves = generation >= 90};
 }
 
 Target cdna(const std::string& name, int generation, int cores) {

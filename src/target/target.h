@@ -26,6 +26,8 @@ struct Target {
   bool matrix_stores;                                  // stmatrix
   bool tma;                                            // with mbarriers, and so producer warps
   std::vector<const MatrixInstruction*> instructions;  // the fastest first
+  int max_cluster = 1;
+  bool packed_halves = false;  // add, subtract and multiply two f16 or bf16 at once
 };
 
 /// Throws an Error that lists the targets if there is none of that name.

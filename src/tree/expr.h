@@ -75,6 +75,7 @@ struct TensorInfo {
   // elements; a 4-bit tensor is a tensor of bytes here.
   std::vector<Symbol> extents, strides;
   Symbol address;
+  int copies = 1;  // on chip: the blocks of a cluster, each of whose own copy gets every store
 };
 
 /// Completes a tensor by making its `extents`, `strides` and `address`.

@@ -136,7 +136,7 @@ struct Parallel {
     Block before;  // scalar Lets and Checks that the range needs
     Range range;
   };
-  int number;  // among the kernel's blocks in source order, from 1
+  int number;  // among the kernel's blocks in source order, from 1; those that passes make count down from -1
   std::vector<Level> levels;
   Block body;
 };
@@ -194,6 +194,7 @@ struct Launch {
   std::vector<Parameter> parameters = {};
   std::vector<FailureSite> sites = {};
   int number = 0;          // of the Parallel that it was
+  int cluster = 1;         // neighbouring blocks that run together and reach each other's shared memory
   Symbol block = nullptr;  // the block's index
   int registers = 0;       // an estimate of the most that a computing thread has live
 };
