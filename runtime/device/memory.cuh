@@ -25,6 +25,16 @@ template <class T> DEVICE T unpack(const T* registers, u32 i) {
   return bitcast<T>(Unsigned<sizeof(T)>(word((const u8*)registers + byte / 4 * 4) >> byte % 4 * 8));
 }
 
+// An array of 4-bit elements holds two in each byte, as memory does.
+template <class T> DEVICE T unpack_nibble(const T* registers, u32 i) {
+  return from_nibble<T>(word(registers + i / 8 * 4) >> i % 8 * 4);
+}
+
+template <class T> DEVICE void pack_nibble(T* registers, u32 i, T value) {
+  T* const place = registers + i / 8 * 4;
+  write(place, (word(place) & ~(15u << i % 8 * 4)) | (bits_of(value) & 15u) << i % 8 * 4);
+}
+
 template <class T> DEVICE void convert_pair(T* to, f32 low, f32 high) {
   write(to, u32(T(high).bits) << 16 | T(low).bits);
 }

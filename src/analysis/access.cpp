@@ -41,7 +41,7 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
   if (!bounds.multiple_of(start, width)) return std::nullopt;
   if (access.is_on_chip()
           ? *integer_value(access.tensor->shape.back()) % width != 0
-          : !rows_are_aligned(access.tensor, unit, width * bytes_of(access.tensor->type), bounds.facts())) {
+          : !rows_are_aligned(access.tensor, unit, width * bits_of(access.tensor->type) / 8, bounds.facts())) {
     return std::nullopt;
   }
 
@@ -106,10 +106,9 @@ Vector widest_vector(const Access& access, const Axis& axis, int limit, Bounds& 
   const Tensor& tensor = access.tensor;
   const std::optional<size_t> unit = unit_dimension(tensor, bounds.facts());
   if (!axis || !unit || !contains(access.indices[*unit]->axes, axis)) return {};
-  if (!access.is_on_chip() &&
-      (bits_of(tensor->type) == 4 || !integer_value(stride_of(tensor, *unit, bounds.facts())))) {
-    return {};
-  }
+  // Registers and global memory pack 4-bit elements, along the last dimension; on chip each has a byte.
+  if (bits_of(tensor->type) == 4 && (access.is_on_chip() || *unit + 1 != access.indices.size())) return {};
+  if (!access.is_on_chip() && !integer_value(stride_of(tensor, *unit, bounds.facts()))) return {};
   for (int width = std::min(limit, kVectorBytes / bytes_of(tensor->type)); width > 1; width /= 2) {
     if (axis->size % width != 0) continue;
     if (const std::optional<Vector> vector = vector_of(access, axis, *unit, width, bounds)) return *vector;

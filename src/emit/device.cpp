@@ -106,8 +106,10 @@ void DevicePrinter::statement(const Stmt& stmt) {
   } else if (const auto* array = stmt.as<Array>()) {
     const Symbol& symbol = array->symbol;
     const int per_word = is_packed(symbol->type) ? 4 / bytes_of(symbol->type) : 1;
-    const int count = (array->count + per_word - 1) / per_word * per_word;
-    out_.line(text("alignas(16) {} {}[{}];", type_name(symbol->type), out_.names().declare(symbol), count));
+    const bool in_nibbles = bits_of(symbol->type) == 4;  // which are set one by one within their words
+    const int slots = in_nibbles ? (array->count + 1) / 2 : array->count;
+    out_.line(text("alignas(16) {} {}[{}]{};", type_name(symbol->type), out_.names().declare(symbol),
+                   (slots + per_word - 1) / per_word * per_word, in_nibbles ? " = {}" : ""));
   } else if (const auto* choice = stmt.as<If>()) {
     branch(*choice);
   } else if (const auto* counted = stmt.as<Loop>()) {

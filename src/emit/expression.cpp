@@ -47,6 +47,8 @@ std::string ExprPrinter::typed(const Expr& expr) { return print(expr).text; }
 std::string ExprPrinter::loose(const Expr& expr) { return print_loosely(expr).text; }
 
 std::string ExprPrinter::assignment(const Expr& target, const Expr& value) {
+  if (target->op == Op::element && bits_of(target->type) == 4)
+    return text("pack_nibble({}, {}, {})", names_->of(target->symbol()), loose(target->args[0]), typed(value));
   const std::optional<Infix> parts = value->type == Scalar::boolean ? std::nullopt : as_infix(value);
   if (parts && same(parts->left, target)) return text("{} {}= {}", place(target), parts->sign, loose(parts->right));
   return text("{} = {}", place(target), loose(value));
@@ -94,8 +96,9 @@ ExprPrinter::Code ExprPrinter::print(const Expr& expr) {
     case Op::constant: return literal(expr->type, expr->number());
     case Op::ref: return {names_->of(expr->symbol())};
     case Op::element:
-      if (is_packed(expr->type)) return {text("unpack({}, {})", names_->of(expr->symbol()), loose(args[0]))};
-      return {place(expr)};
+      if (!is_packed(expr->type)) return {place(expr)};
+      return {text("unpack{}({}, {})", bits_of(expr->type) == 4 ? "_nibble" : "", names_->of(expr->symbol()),
+                   loose(args[0]))};
     case Op::address: return pointer(expr);
     case Op::primitive: return primitive_call(expr);
     case Op::native: {
@@ -314,8 +317,9 @@ ExprPrinter::Code ExprPrinter::reinterpretation(Scalar to, const Expr& value) {
 
 ExprPrinter::Code ExprPrinter::pointer(const Expr& expr) {
   const std::string& base = expr->tensor() ? names_->of(expr->tensor()) : names_->of(expr->symbol());
-  if (integer_value(expr->args[0]) == 0) return {base};
-  return {text("{} + {}", base, print_loosely(expr->args[0]).within(Level::product)), Level::sum};
+  const Expr position = !expr->tensor() && bits_of(expr->symbol()->type) == 4 ? expr->args[0] / 2 : expr->args[0];
+  if (integer_value(position) == 0) return {base};
+  return {text("{} + {}", base, print_loosely(position).within(Level::product)), Level::sum};
 }
 
 ExprPrinter::Code ExprPrinter::primitive_call(const Expr& expr) {

@@ -13,7 +13,7 @@ namespace {
 
 class Allocator {
  public:
-  explicit Allocator(const Block& body) {
+  Allocator(const Block& body, const Target& target, Bounds& bounds) : target_(target), bounds_(bounds) {
     each_stmt(body, [&](const Stmt& stmt) {
       if (const auto* store = stmt.as<Store>(); store != nullptr && store->staging) lasting_.insert(store->staging);
     });
@@ -48,14 +48,15 @@ class Allocator {
       const int dying = words_freed[i];
       for (const Symbol& symbol : stmt.layout ? symbols_bound(stmt) : std::vector<Symbol>()) {
         const Layout layout = stmt.as<Fold>() ? result_layout(*stmt.as<Fold>(), *stmt.layout) : *stmt.layout;
-        const int words = words_of(layout, symbol->type);
+        const Expr value = stmt.as<Let>() ? stmt.as<Let>()->value : nullptr;
+        const int words = value && value->op == Op::load ? loaded_words(value, layout) : words_of(layout, symbol->type);
         live += words;
         words_freed[last_use[symbol.get()]] += words;
       }
       // An elementwise result takes the place of the operands that end with it.
       registers = std::max(
           {registers, live - dying + working_words(stmt), stmt.layout ? count_of(stmt.layout->registers) / 4 : 0});
-      for (Block* inner : blocks_of(stmt)) allocate(*inner, live);
+      for (Block* inner : blocks_of(stmt)) allocate(*inner, live + address_words(stmt));
       live -= words_freed[i];
       for (const int64_t offset : offsets_freed[i]) taken_.erase(offset);
     }
@@ -78,6 +79,34 @@ class Allocator {
 
   static int words_of(const Layout& layout, Scalar type) {
     return (count_of(layout.registers) * std::max(bytes_of(type), 2) + 3) / 4;
+  }
+
+  int moves_of(const Access& access, const Layout& layout) const {
+    const Layout own = project(layout, unite(axes_of(access.indices), access.mask->axes));
+    return count_of(own.registers) / plan_move(access, own, target_, bounds_).vector.width;
+  }
+
+  /// Each load fills registers of its own, however narrow it is.
+  int loaded_words(const Expr& load, const Layout& layout) const {
+    return std::max(count_of(layout.registers) * bits_of(load->type) / 32, moves_of(Access::of(load), layout));
+  }
+
+  /// The vendors' compilers keep part of each global address from trip to trip of a loop of products, and a gathered
+  /// address needs its index, its bounds and the whole pointer at once.
+  int address_words(const Stmt& stmt) const {
+    constexpr int kGatheredWords = 4;
+    const auto* loop = stmt.as<Loop>();
+    if (loop == nullptr || loop->stages == 0) return 0;
+    int words = 0;
+    each_stmt(loop->body, [&](const Stmt& inner) {
+      if (!inner.layout || inner.as<Check>() || (inner.as<Store>() && inner.as<Store>()->via == Via::tma)) return;
+      for (const Expr& expr : exprs_of(inner)) {
+        if (expr->op != Op::load || expr->tensor()->role == Role::on_chip) continue;
+        const bool is_gathered = any_node(expr, [&](const Expr& part) { return part != expr && part->op == Op::load; });
+        words += moves_of(Access::of(expr), *inner.layout) * (is_gathered ? kGatheredWords : 1);
+      }
+    });
+    return words;
   }
 
   /// The fragments that a product loads for one step, and for the next meanwhile.
@@ -105,6 +134,8 @@ class Allocator {
     return clamped(offset);
   }
 
+  const Target& target_;
+  Bounds& bounds_;
   Tensors lasting_;                   // that TMA may read at any time
   std::map<int64_t, int64_t> taken_;  // from start to end
   std::vector<Ring*> rings_;
@@ -113,8 +144,9 @@ class Allocator {
 }  // namespace
 
 void allocate_storage(Kernel& kernel, const Context& context) {
+  Bounds bounds(context.facts, kernel);
   each_launch(kernel, [&](Launch& launch) {
-    Allocator allocator(launch.body);
+    Allocator allocator(launch.body, context.target, bounds);
     allocator.allocate(launch.body, 0);
     allocator.place_barriers();
     launch.shared_bytes = Allocator::clamped(allocator.shared_bytes);

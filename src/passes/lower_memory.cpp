@@ -15,7 +15,7 @@ bool is_packed(const Tensor& tensor) { return bits_of(tensor->type) == 4 && tens
 
 Expr high_half(const Expr& index) { return cast(Scalar::i32, index % 2); }
 
-std::string copy_of(int bytes) { return text("copy_bytes<{}>", bytes); }
+std::string copy_of(int count, Scalar type) { return text("copy_bytes<{}>", count * bits_of(type) / 8); }
 
 std::string matrices_of(const char* name, const Move& move) {
   return text("{}_matrices<{}, {}>", name, move.matrices, move.is_transposed);
@@ -144,7 +144,7 @@ void Lowering::load_registers(const Symbol& to, const Expr& load, const Layout& 
       if (move.matrices != 0) {
         call(matrices_of("load", move), {registers, shared_address(access, move.address_lanes, walk, then)}, then);
       } else {
-        call(copy_of(width * bytes_of(to->type)), {registers, pointer(access, walk, then)}, then);
+        call(copy_of(width, to->type), {registers, pointer(access, walk, then)}, then);
       }
       if (is_in_place) return;
       repeat("i", 0, width, 1, then,
@@ -177,7 +177,7 @@ void Lowering::store_registers(const Access& access, const Expr& value, const La
       if (move.matrices != 0) {
         call(matrices_of("store", move), {shared_address(access, move.address_lanes, walk, then), registers}, then);
       } else {
-        call(copy_of(width * bytes_of(value->type)), {pointer(access, walk, then), registers}, then);
+        call(copy_of(width, value->type), {pointer(access, walk, then), registers}, then);
       }
     });
     if (move.vector.has_uniform_mask || is_true(inside)) return;

@@ -235,7 +235,7 @@ class Selector {
     }
     const Vector vector = widest_vector(Access::of(source), buffer.order.back(), 16, bounds_);
     if (allows(Via::async) && fills_zero && target.async_copies && vector.has_uniform_mask &&
-        vector.width * bits_of(source->type) >= 32 && vector.width > 1) {
+        bits_of(source->type) > 4 && vector.width * bits_of(source->type) >= 32 && vector.width > 1) {
       store.via = Via::async;
     } else if (allows(Via::direct)) {
       store.value = let_of(source->tensor()->name, source, where, out);

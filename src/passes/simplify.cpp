@@ -152,6 +152,13 @@ class Simplifier {
       values_[symbol] = value;
       return;
     }
+    // What is the same all along an axis is loaded once.
+    if (is_tiled_ && value->op == Op::load && value->axes != symbol->axes) {
+      const Symbol narrower = make_symbol(symbol->name, symbol->type, value->axes, false, symbol->is_named);
+      bind(narrower, value, where, out);
+      values_[symbol] = substitute(ref(narrower), values_);
+      return;
+    }
     const bool is_shared = value->axes == symbol->axes && is_repeatable(value);
     if (const auto found = is_shared ? available_.find(value) : available_.end(); found != available_.end()) {
       values_[symbol] = ref(found->second);
