@@ -38,13 +38,6 @@ std::vector<std::string> chosen_devices() {
   return names;
 }
 
-std::vector<std::string> devices(bool amd = false) {
-  static const std::vector<std::string> chosen = chosen_devices();
-  std::vector<std::string> names = chosen;
-  if (!amd) std::erase(names, "emulate:gfx942");
-  return names;
-}
-
 jit::HostArguments place_arguments(const Inputs& inputs, const Outputs& outputs = {},
                                    const Conditions& conditions = {}) {
   const auto placed = [&](const std::string& name, const Array& array) {
@@ -65,18 +58,6 @@ jit::HostArguments place_arguments(const Inputs& inputs, const Outputs& outputs 
   }
   for (const auto& [name, array] : outputs) arguments.try_emplace(name, placed(name, array));
   return arguments;
-}
-
-/// Empty if every element is equal, or NaN in both.
-std::string inequalities(const jit::HostTensor& actual, const jit::HostTensor& expected) {
-  const Array got(actual), wanted(expected);
-  std::string report;
-  for (int64_t i = 0; i < actual.count() && report.size() < 400; ++i) {
-    const Array::Element a = got.values()[i], b = wanted.values()[i];
-    if (a == b || (std::isnan(a) && std::isnan(b))) continue;
-    report += text("{} is {:.20g}, not {:.20g}; ", jit::shape_text(actual.index_of(i)), a, b);
-  }
-  return report;
 }
 
 /// Whether the launch failed with all of the words.
@@ -136,6 +117,24 @@ class Capture {
 };
 
 }  // namespace
+
+std::vector<std::string> devices(bool amd) {
+  static const std::vector<std::string> chosen = chosen_devices();
+  std::vector<std::string> names = chosen;
+  if (!amd) std::erase(names, "emulate:gfx942");
+  return names;
+}
+
+std::string inequalities(const jit::HostTensor& actual, const jit::HostTensor& expected) {
+  const Array got(actual), wanted(expected);
+  std::string report;
+  for (int64_t i = 0; i < actual.count() && report.size() < 400; ++i) {
+    const Array::Element a = got.values()[i], b = wanted.values()[i];
+    if (a == b || (std::isnan(a) && std::isnan(b))) continue;
+    report += text("{} is {:.20g}, not {:.20g}; ", jit::shape_text(actual.index_of(i)), a, b);
+  }
+  return report;
+}
 
 Function kernel(const std::string& source, const Defines& defines, const std::vector<std::string>& settings) {
   return jit::Module::from_source(source).kernel({}, {.defines = defines, .settings = settings});

@@ -19,6 +19,12 @@ using Defines = std::map<std::string, std::string>;
 using Inputs = std::map<std::string, std::variant<Array, int64_t, double>>;
 using Outputs = std::map<std::string, Array>;  // an `inout` is among the inputs as well
 
+/// The names of the devices to test on.
+std::vector<std::string> devices(bool amd = false);
+
+/// Empty if every element is equal, or NaN in both.
+std::string inequalities(const jit::HostTensor& actual, const jit::HostTensor& expected);
+
 /// The only kernel of some source text.
 Function kernel(const std::string& source, const Defines& defines = {}, const std::vector<std::string>& settings = {});
 /// A kernel of samples/FILE.tile. Tests run in the repository's root.

@@ -1,0 +1,101 @@
+// The generator's choices of sizes, types, tensors and knobs.
+#include "random/generator.h"
+
+#include <algorithm>
+
+namespace tilec::test {
+
+using enum Scalar;
+
+Indices operator+(Indices a, const Indices& b) {
+  for (const Index& index : b - a) a.push_back(index);
+  return a;
+}
+
+Indices operator-(Indices a, const Indices& b) {
+  return those(std::move(a), [&](const Index& index) { return std::ranges::find(b, index) == b.end(); });
+}
+
+Indices those(Indices indices, const std::function<bool(const Index&)>& test) {
+  std::erase_if(indices, std::not_fn(test));
+  return indices;
+}
+
+std::string names(const Indices& indices) {
+  std::vector<std::string> parts;
+  for (const Index& index : indices) parts.push_back(index.name);
+  return join(parts);
+}
+
+Generator::Generator(uint64_t seed) : random_(seed), is_aligned_(chance(50)), favours_products_(chance(40)) {}
+
+Program Generator::run() {
+  blocks_ = one_of({1, 1, 1, 1, 2, 2, 3});
+  for (block_ = 1; block_ <= blocks_; ++block_) {
+    parallel_block();
+    readable_.insert(readable_.end(), being_written_.begin(), being_written_.end());
+    being_written_.clear();
+  }
+  return program_;
+}
+
+Indices Generator::shuffled(Indices indices) {
+  for (size_t left = indices.size(); left > 1; --left) std::swap(indices[left - 1], indices[below(left)]);
+  return indices;
+}
+
+Indices Generator::some_of(const Indices& indices, int percent) {
+  Indices some;
+  for (const Index& index : indices) {
+    if (chance(percent)) some.push_back(index);
+  }
+  return some;
+}
+
+Size Generator::pick_size(int64_t most) {
+  const Size earlier = program_.sizes.empty() ? Size{} : one_of(program_.sizes);
+  if (earlier.value > most / 4 && earlier.value <= most && chance(30)) return earlier;
+  int64_t value = chance(60) ? most - below(most / 2 + 1) : 1 + below(most);
+  const int unit = is_aligned_ ? one_of({8, 16, 16, 32, 64}) : one_of({1, 1, 1, 4});
+  if (value >= unit) value -= value % unit;
+  if (chance(2)) value = 0;
+  return program_.sizes.emplace_back(Size{fresh("N"), value, value > 0 && chance(20)});
+}
+
+int64_t Generator::room(const Indices& axes) const {
+  int64_t elements = 60'000;
+  for (const Index& index : scope_.ranges + axes) elements /= std::max<int64_t>(index.size.value, 1);
+  return std::max<int64_t>(elements, 2);
+}
+
+Scalar Generator::wide_type() { return one_of({f32, f32, f32, f32, f32, i32, i32, i32, i64, u32, u64, f64}); }
+
+Scalar Generator::any_type() {
+  if (chance(55)) return wide_type();
+  return one_of({bf16, bf16, bf16, f16, f16, tf32, i8, u8, i16, u16, i4, u4, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz});
+}
+
+ProgramTensor& Generator::add_tensor(Role role, Scalar type, std::vector<Size> shape) {
+  using enum Placement;
+  ProgramTensor tensor = {fresh(role == Role::input ? "x" : "y"), type, role, std::move(shape)};
+  if (role != Role::scratch) {
+    tensor.placement = is_aligned_ ? one_of({dense, dense, pitched, pitched, transposed})
+                                   : one_of({dense, dense, pitched, transposed, misaligned, strided});
+    if (tensor.shape.size() == 2 && bits_of(type) > 4 && chance(5)) {
+      tensor.packing = one_of({Packing::blocked, Packing::swizzled});
+    }
+  }
+  tensor.lo = is_signed(type) ? -3 : 0;
+  tensor.hi = type == Scalar::boolean ? 2 : 4;
+  tensor.seed = random_();
+  return program_.tensors.emplace_back(std::move(tensor));
+}
+
+void Generator::pin(const std::string& subject, const char* knob, int percent, std::initializer_list<int> values) {
+  if (!chance(percent)) return;
+  program_.settings.push_back({subject, text("{}.{}.{}={}", block_, subject, knob, one_of(values))});
+}
+
+Program generate(uint64_t seed) { return Generator(seed).run(); }
+
+}  // namespace tilec::test

@@ -1,0 +1,138 @@
+// Writes random, well-typed programs.
+//
+// Every float is a whole number with a known bound, small enough that sums are exact in any order. Nothing observes
+// the runs of an unsized tile axis: it is reduced only into an accumulator or an atomic, and is never scanned, sorted
+// or reindexed.
+#pragma once
+
+#include <random>
+
+#include "random/program.h"
+
+namespace tilec::test {
+
+/// A variable of a range: a scalar index or an axis.
+struct Index {
+  enum class Kind : uint8_t { scalar, unsized, sized, whole };
+  std::string name;
+  Kind kind;
+  Size size;                // its range lies within `0..size`
+  bool is_partial = false;  // and may be less than all of that
+  bool is_parallel = false;
+  bool is_implied = false;  // by a later variable, whose ranges do not overlap
+
+  bool is_axis() const { return kind != Kind::scalar; }
+  bool has_fixed_runs() const { return kind == Kind::sized || kind == Kind::whole; }
+  bool fits_on_chip() const { return kind != Kind::whole || size.value <= 64; }
+  bool operator==(const Index& other) const { return name == other.name; }
+};
+using Indices = std::vector<Index>;
+
+Indices operator+(Indices a, const Indices& b);  // the union
+Indices operator-(Indices a, const Indices& b);
+Indices those(Indices indices, const std::function<bool(const Index&)>& test);
+std::string names(const Indices& indices);
+
+/// An expression that needs no parentheses around it.
+struct Term {
+  std::string code;
+  Scalar type;
+  double bound;  // of its magnitude
+};
+
+class Generator {
+ public:
+  explicit Generator(uint64_t seed);
+  Program run();
+
+ private:
+  static constexpr double unbounded = 1e30;
+  static constexpr double exact_limit = 1 << 22;
+
+  struct Named {
+    Term term;
+    Indices axes;
+    bool is_assignable = false;
+  };
+
+  struct Scope {
+    Indices ranges;  // of the `parallel` block and the loops around
+    Indices wholes;
+    Indices mask;
+    std::vector<Named> values;
+    bool always_runs = true, may_break = false;
+    int depth = 1;
+  };
+
+  struct Stored {
+    ProgramTensor tensor;
+    double bound;
+  };
+
+  // ---- Choices
+  int below(size_t count) { return static_cast<int>(random_() % count); }
+  bool chance(int percent) { return below(100) < percent; }
+  template <class T>
+  T one_of(std::initializer_list<T> options) {
+    return options.begin()[below(options.size())];
+  }
+  template <class T>
+  T one_of(const std::vector<T>& options) {
+    return options[below(options.size())];
+  }
+  Indices shuffled(Indices indices);
+  Indices some_of(const Indices& indices, int percent);
+  std::string fresh(const char* prefix) { return prefix + std::to_string(names_made_++); }
+  Size pick_size(int64_t most);
+  /// How long a further axis may be, for a value of these axes to stay cheap.
+  int64_t room(const Indices& axes) const;
+  Scalar wide_type();
+  Scalar any_type();
+  ProgramTensor& add_tensor(Role role, Scalar type, std::vector<Size> shape);
+  void pin(const std::string& subject, const char* knob, int percent, std::initializer_list<int> values);
+
+  // ---- Terms (terms.cpp). Each has at most the axes asked for, and a load has them all.
+  Term term(Scalar type, const Indices& axes, int depth);
+  Term full_term(Scalar type, const Indices& axes, int depth);
+  Term leaf(Scalar type, const Indices& axes);
+  Term load(Scalar type, const Indices& axes);
+  Term reload(const Indices& axes);
+  Term arithmetic(Scalar type, const Indices& axes, int depth);
+  Term unary(Scalar type, const Indices& axes, int depth);
+  Term reduction(const Indices& axes, int depth);
+  Term product(const Indices& axes, int depth);
+  Term product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth);
+  Term rearrangement(const Indices& axes, int depth);
+  std::string condition(const Indices& axes, int depth);
+  /// An axis to reduce, and how it is written in brackets.
+  std::pair<Index, std::string> reduced_axis(const Indices& axes, int64_t most);
+  Term limited(const Term& value, double bound);
+  Term converted(Scalar type, Term value);
+
+  // ---- Statements (statements.cpp)
+  void line(const std::string& code);
+  void nested(const std::string& head, const std::function<void()>& body, const char* tail = "}");
+  void parallel_block();
+  Index tile_axis(const char* prefix, int64_t most, int sized_percent, std::string& range);
+  void statements(int count);
+  void statement();
+  Indices value_axes();
+  void define(const Term& value, const Indices& axes);
+  void declare_variable();
+  void assign();
+  void store(const Term& value, const Indices& value_axes);
+  void atomic();
+  void branch();
+  void loop();
+  void accumulate();
+  void use_temp();
+
+  std::mt19937_64 random_;
+  bool is_aligned_, favours_products_;
+  Program program_;
+  Scope scope_;
+  std::vector<Stored> readable_, being_written_;
+  int block_ = 0, blocks_ = 1, names_made_ = 0;
+};
+
+}  // namespace tilec::test

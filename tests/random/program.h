@@ -1,0 +1,55 @@
+// A generated kernel with its schedule and its data, in a form from which statements can be dropped.
+#pragma once
+
+#include "jit/run.h"
+#include "support/placement.h"
+#include "tree/expr.h"
+
+namespace tilec::test {
+
+struct Size {
+  std::string name;  // or a literal
+  int64_t value;
+  bool is_constant = false;  // a compile-time parameter
+};
+
+enum class Packing : uint8_t { plain, blocked, swizzled };
+
+struct ProgramTensor {
+  std::string name;
+  Scalar type;
+  Role role;
+  std::vector<Size> shape;
+  std::string fill;
+  Packing packing = Packing::plain;
+  Placement placement = Placement::dense;
+  int64_t lo = 0, hi = 1;  // an input holds whole numbers in `lo..hi`
+  bool is_sorted = false;
+  uint64_t seed = 0;
+};
+
+struct Setting {
+  std::string subject, line;
+};
+
+/// Only the tensors and settings whose names the lines mention count.
+struct Program {
+  std::vector<Size> sizes;
+  std::vector<ProgramTensor> tensors;
+  std::vector<std::string> lines;  // of the body; a compound statement ends at a lone `}` of the same indentation
+  std::vector<Setting> settings;
+
+  std::string source() const;
+  std::vector<std::string> schedule() const;
+  jit::HostArguments arguments() const;
+  /// The source, the schedule, the sizes and the placements.
+  std::string description() const;
+
+  /// Without the statement that starts at a line.
+  Program without_statement(size_t line) const;
+};
+
+/// The results of the program depend neither on the schedule nor on the order of evaluation.
+Program generate(uint64_t seed);
+
+}  // namespace tilec::test

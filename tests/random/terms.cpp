@@ -1,0 +1,309 @@
+// The generator's expressions.
+#include <algorithm>
+#include <cmath>
+
+#include "random/generator.h"
+
+namespace tilec::test {
+
+using enum Scalar;
+
+Term Generator::limited(const Term& value, double bound) {
+  if (value.bound <= bound) return value;
+  const std::string_view type = name_of(value.type);
+  if (is_float(value.type)) return {text("{}(i32({}) % 7 - 3)", type, value.code), value.type, 3};
+  if (is_signed(value.type)) return {text("{}({} % 7 - 3)", type, value.code), value.type, 3};
+  return {text("{}({} % 4)", type, value.code), value.type, 3};
+}
+
+Term Generator::converted(Scalar type, Term value) {
+  if (value.type == type) return value;
+  const bool is_narrow = widened(type) != type;
+  if (is_float(type)) value = limited(value, is_narrow ? 4096 : exact_limit);
+  const bool is_unsigned = !is_signed(value.type) || is_float(value.type);  // a float saturates
+  double bound = value.bound;
+  if (is_float(type)) {
+    if (is_narrow && bound > 4) bound *= 1.5;  // it may round up
+  } else if ((!is_signed(type) && !is_unsigned) || bound >= std::ldexp(1, bits_of(type) - 1)) {
+    bound = std::ldexp(1, bits_of(type));
+  }
+  return {text("{}({})", name_of(type), value.code), type, bound};
+}
+
+Term Generator::term(Scalar type, const Indices& axes, int depth) {
+  if (depth <= 0) return limited(leaf(type, axes), exact_limit);
+  if (widened(type) != type) return converted(type, term(widened(type), axes, depth));
+  const auto any = [&]() -> Term {
+    if (axes.size() <= 3 && chance(favours_products_ && axes.size() >= 2 ? 35 : 4)) return product(axes, depth - 1);
+    switch (below(12)) {
+      case 0: return term(chance(10) ? f4e2m1 : any_type(), axes, depth - 1);
+      case 1: return unary(type, axes, depth - 1);
+      case 2: {
+        const std::string test = condition(axes, depth - 1);
+        const Term a = term(type, axes, depth - 1);
+        const Term b = term(type, axes, depth - 2);
+        return {text("({} ? {} : {})", test, a.code, b.code), type, std::max(a.bound, b.bound)};
+      }
+      case 3:
+      case 4: return axes.size() <= 2 ? reduction(axes, depth - 1) : leaf(type, axes);
+      case 5:
+      case 6: return rearrangement(axes, depth - 1);
+      default: return arithmetic(type, axes, depth - 1);
+    }
+  };
+  return limited(converted(type, any()), exact_limit);
+}
+
+Term Generator::full_term(Scalar type, const Indices& axes, int depth) {
+  const Term whole = load(type, axes);
+  if (depth <= 0) return whole;
+  const Term more = limited(term(type, axes, depth - 1), 1024);
+  return {text("({} + {})", whole.code, more.code), type, whole.bound + more.bound};
+}
+
+Term Generator::leaf(Scalar type, const Indices& axes) {
+  std::vector<Term> usable;
+  for (const Named& value : scope_.values) {
+    if ((value.axes - axes).empty()) usable.push_back(value.term);
+  }
+  if (!usable.empty() && chance(45)) return converted(type, one_of(usable));
+  if (!readable_.empty() && chance(50)) return converted(type, reload(axes));
+  const Indices numbers = axes + those(scope_.ranges, std::not_fn(&Index::is_axis));
+  if (!numbers.empty() && chance(12)) {
+    const Index index = one_of(numbers);
+    if (chance(15)) return converted(type, {text("random_bits(7, {})", index.name), u32, unbounded});
+    const char* member = index.has_fixed_runs() ? one_of({"", "", ".start", ".stop"}) : "";
+    return converted(type, {index.name + member, Scalar::index, static_cast<double>(index.size.value)});
+  }
+  if (chance(5)) return {text("{}({})", name_of(type), below(4)), type, 3};
+  const Scalar stored = chance(60) ? type : chance(10) ? one_of({Scalar::boolean, f8e8m0}) : any_type();
+  return converted(type, load(stored, chance(70) ? axes : some_of(axes, 50)));
+}
+
+Term Generator::load(Scalar type, const Indices& axes) {
+  Indices indices =
+      some_of(those(scope_.ranges, std::not_fn(&Index::is_axis)), 60) + (chance(60) ? axes : shuffled(axes));
+  if (type == f4e2m1 || (bits_of(type) == 4 && indices.empty())) return converted(type, load(widened(type), axes));
+  std::vector<Size> shape;
+  std::vector<std::string> positions;
+  bool may_miss = false;
+  for (const Index& index : indices) {
+    Size size = index.size;
+    std::string position = index.name;
+    switch (below(favours_products_ ? 60 : 30)) {
+      case 0:
+        position = text("{} + {}", index.name, one_of({-8, -1, 1, 3, 16}));
+        may_miss = true;
+        break;
+      case 1: position = text("{} - 1 - {}", size.name, index.name); break;
+      case 2: position = text("{} / {}", index.name, one_of({2, 3, 16})); break;
+      case 3:
+        position = text("{} * 2", index.name);
+        may_miss = true;
+        break;
+      case 4: {
+        const bool strays = chance(30);
+        ProgramTensor& ids = add_tensor(Role::input, one_of({i32, i64}), {size});
+        size = {"11", 11};
+        ids.lo = strays ? -2 : 0;
+        ids.hi = strays ? 13 : 11;
+        position = text("{}[{}]", ids.name, index.name);
+        may_miss |= strays;
+        break;
+      }
+      default: break;
+    }
+    shape.push_back(size);
+    positions.push_back(position);
+  }
+  ProgramTensor& tensor = add_tensor(Role::input, type, shape);
+  if (type == f8e8m0) tensor.lo = 1;
+  const std::string code = text("{}[{}]", tensor.name, join(positions));
+  const double bound = bits_of(type) == 4 ? 15 : 4;
+  if (!may_miss) return {code, type, bound};
+  return {text("({} ?? {}({}))", code, name_of(type), type == f8e8m0 ? 1 : below(2)), type, bound};
+}
+
+/// Reads what an earlier block wrote.
+Term Generator::reload(const Indices& axes) {
+  const Stored stored = one_of(readable_);
+  Indices unused = shuffled(axes + those(scope_.ranges, std::not_fn(&Index::is_axis)));
+  std::vector<std::string> positions;
+  for (const Size& size : stored.tensor.shape) {
+    const Indices alike = those(unused, [&](const Index& index) { return index.size.name == size.name; });
+    const Indices& candidates = alike.empty() ? unused : alike;
+    positions.push_back(candidates.empty() ? "0" : candidates[0].name);
+    if (!candidates.empty()) unused = unused - Indices{candidates[0]};
+  }
+  const Scalar type = stored.tensor.type;
+  return {text("({}[{}] ?? {}(1))", stored.tensor.name, join(positions), name_of(type)), type, stored.bound + 1};
+}
+
+Term Generator::arithmetic(Scalar type, const Indices& axes, int depth) {
+  const Term a = term(type, axes, depth);
+  const Term b = term(type, chance(70) ? axes : some_of(axes, 50), depth - below(2));
+  const auto infix = [&](const char* op, const Term& left, const Term& right, double bound) {
+    return Term{text("({} {} {})", left.code, op, right.code), type, bound};
+  };
+  const auto small = [&] { return Term{text("({} % 5 + 1)", b.code), type, 5}; };
+  const double wrapped = is_signed(type) ? a.bound + b.bound : unbounded;
+  switch (below(is_float(type) ? 7 : 11)) {
+    case 0:
+    case 1: return infix("+", a, b, a.bound + b.bound);
+    case 2: return infix("-", a, b, wrapped);
+    case 3:
+    case 4: {
+      const Term left = limited(a, 1024);
+      const Term right = limited(b, 1024);
+      return infix("*", left, right, left.bound * right.bound);
+    }
+    case 5:
+    case 6: return {text("{}({}, {})", one_of({"min", "max"}), a.code, b.code), type, std::max(a.bound, b.bound)};
+    case 7: return infix(one_of({"&", "|", "^"}), a, b, 2 * std::max(a.bound, b.bound) + 2);
+    case 8: return infix(one_of({"/", "%"}), a, small(), a.bound + 5);
+    case 9: return infix(">>", a, b, a.bound + 1);
+    default: return infix("<<", a, small(), a.bound * 32);
+  }
+}
+
+Term Generator::unary(Scalar type, const Indices& axes, int depth) {
+  const Term a = term(type, axes, depth);
+  if (!is_float(type)) {
+    if (chance(40)) return {text("cdiv({}, {})", a.code, one_of({2, 3, 8})), type, a.bound};
+    return {text("({}{})", one_of({"-", "~"}), a.code), type, is_signed(type) ? a.bound + 1 : unbounded};
+  }
+  // The fast forms are close enough for these to round alike.
+  switch (below(5)) {
+    case 0: return {text("round(sqrt(abs({})))", limited(a, 1024).code), type, 32};
+    case 1: return {text("round(exp2(abs({})))", limited(a, 8).code), type, 256};
+    case 2: return {text("{}({} * 0.25)", one_of({"floor", "ceil", "round"}), a.code), type, a.bound};
+    default: return {text("({}({}))", one_of({"-", "abs", "relu"}), a.code), type, a.bound};
+  }
+}
+
+std::string Generator::condition(const Indices& axes, int depth) {
+  const char* comparison = one_of({"<", "<=", ">", ">=", "==", "!="});
+  if (depth > 0 && chance(25)) {
+    const std::string first = condition(axes, depth - 1);
+    const std::string second = condition(axes, depth - 1);
+    return text("({}{} {} {})", one_of({"", "!"}), first, one_of({"&&", "||"}), second);
+  }
+  if (!axes.empty() && chance(40)) {
+    const Indices order = shuffled(axes);
+    const std::string other = order.size() > 1 ? order[1].name : std::to_string(below(order[0].size.value + 1));
+    return text("({} {} {})", order[0].name, comparison, other);
+  }
+  return text("({} {} 1)", term(wide_type(), axes, depth).code, comparison);
+}
+
+std::pair<Index, std::string> Generator::reduced_axis(const Indices& axes, int64_t most) {
+  const Indices known = those(scope_.wholes + scope_.ranges, [&](const Index& index) {
+    return index.has_fixed_runs() && (index.kind == Index::Kind::sized || index.size.value <= 2 * most ||
+                                      std::ranges::find(axes, index) != axes.end());
+  });
+  if (!known.empty() && chance(65)) {
+    const Index index = one_of(known);
+    return {index, index.name};
+  }
+  const Index index = {fresh("k"), Index::Kind::whole, pick_size(most)};
+  pin(index.name, "tile", 8, {16, 32, 64});
+  pin(index.name, "stages", 10, {1, 2, 3, 4});
+  return {index, text("{} in {}", index.name, index.size.name)};
+}
+
+Term Generator::reduction(const Indices& axes, int depth) {
+  auto [axis, brackets] = reduced_axis(axes, std::min<int64_t>(room(axes), one_of({20, 100, 5000})));
+  Indices inner = axes + Indices{axis};
+  auto count = static_cast<double>(std::max<int64_t>(axis.size.value, 1));
+  const int kind = below(12);
+  if (kind < 2 && inner.size() < 3) {
+    const auto [second, more] = reduced_axis(inner, std::min<int64_t>(room(inner), 40));
+    if (second != axis) {
+      inner = inner + Indices{second};
+      brackets += ", " + more;
+      count *= static_cast<double>(second.size.value);
+    }
+  }
+  const Scalar type = kind < 8 ? wide_type() : kind == 11 ? f32 : i32;
+  const Term value = chance(70) ? full_term(type, inner, depth) : term(type, inner, depth);
+  const auto call = [&](const char* function, const std::string& operand) {
+    return text("{}[{}]({})", function, brackets, operand);
+  };
+  if (kind == 0 || kind == 2 || kind == 3) return {call(one_of({"max", "min"}), value.code), type, unbounded};
+  if (kind == 4) return {call(one_of({"argmax", "argmin"}), value.code), Scalar::index, count};
+  if (kind == 8) return {call("reduce", text("parity, {}, 0", value.code)), type, 2 * value.bound + 2};
+  if (kind == 9) return {call("spread", value.code), type, unbounded};
+  if (kind == 10) return {call(one_of({"any", "all"}), value.code + " > -3"), Scalar::boolean, 1};
+  if (kind == 11) return {call("ties", limited(value, 4).code + " * 32"), type, count};
+  const Term addend = limited(value, exact_limit / std::max(count, 1.0));
+  return {call("sum", addend.code), type, addend.bound * count};
+}
+
+Term Generator::product(const Indices& axes, int depth) {
+  const auto [axis, brackets] = reduced_axis(axes, std::clamp<int64_t>(40 * room(axes), 16, one_of({40, 140, 300})));
+  if (!chance(8)) return product_over({axis}, brackets, axes - Indices{axis}, depth);
+  const Index outer = {fresh("k"), Index::Kind::whole, pick_size(3)};
+  return product_over({outer, axis}, text("{} in {}, {}", outer.name, outer.size.name, brackets), axes - Indices{axis},
+                      depth);
+}
+
+Term Generator::product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth) {
+  const Scalar type = one_of({bf16, bf16, bf16, bf16, f16, f16, f16, f32, i8, i8, tf32, f8e4m3});
+  // The last two axes are the rows and the columns, and any others are a batch.
+  Indices sides[] = {axes, axes};
+  if (!axes.empty()) sides[0].pop_back();
+  if (axes.size() > 1) sides[1].erase(sides[1].end() - 2);
+  if (chance(25)) std::swap(sides[0], sides[1]);
+  double bound = 1;
+  for (const Index& axis : depth_axes) bound *= static_cast<double>(std::max<int64_t>(axis.size.value, 1));
+  const double operand_limit = std::max(4.0, std::sqrt(exact_limit / bound) / 2);
+  std::vector<std::string> operands;
+  for (const Indices& side : sides) {
+    const Indices own = chance(70) ? side + depth_axes : depth_axes + side;
+    Term operand = chance(65) ? load(type, own) : converted(type, limited(full_term(widened(type), own, depth + 1), 8));
+    // Matrix units add fp8 products with fewer bits than f32 has.
+    operand = limited(operand, type == f8e4m3 ? 4 : operand_limit);
+    if (chance(10)) operand.code = text("({} ? {} : 0)", condition(own, 0), operand.code);
+    operands.push_back(operand.code);
+    bound *= operand.bound;
+  }
+  return {text("dot[{}]({})", brackets, join(operands)), widened(type), bound};
+}
+
+/// A scan, a sort or a reindexing.
+Term Generator::rearrangement(const Indices& axes, int depth) {
+  const Indices fixed = those(axes, &Index::has_fixed_runs);
+  const Indices held = those(those(scope_.wholes + scope_.ranges, &Index::has_fixed_runs), &Index::fits_on_chip);
+  Scalar type = wide_type();
+  if (!fixed.empty() && chance(55)) {
+    const Index axis = one_of(fixed);
+    const int kind = below(axis.fits_on_chip() ? 6 : 4);
+    if (kind == 0) type = i32;
+    const auto count = static_cast<double>(std::max<int64_t>(axis.size.value, 1));
+    const Term value = limited(full_term(type, axes, depth), exact_limit / count);
+    switch (kind) {
+      case 0: return {text("recur[{}]({})", axis.name, value.code), type, unbounded};
+      case 1: return {text("scan[{}](larger, {})", axis.name, value.code), type, value.bound};
+      case 4: return {text("sort[{}]({})", axis.name, value.code), type, value.bound};
+      case 5: return {text("argsort[{}]({})", axis.name, value.code), Scalar::index, count};
+      default: return {text("cumsum[{}]({})", axis.name, value.code), type, value.bound * count};
+    }
+  }
+  if (held.empty()) return arithmetic(type, axes, depth);
+  const Index axis = one_of(held);
+  const Indices inner = axes + Indices{axis};
+  if (inner.size() > 3 || (inner.size() > axes.size() && room(axes) < 8)) return arithmetic(type, axes, depth);
+  const Term value = full_term(type, inner, depth);
+  const std::string& name = axis.name;
+  if (inner.size() == axes.size() && chance(30)) {
+    return {text("{0}[{1} = {1}.start + {1}.stop - 1 - {1}]", value.code, name), type, value.bound};
+  }
+  std::string position = text("{}.stop - 1", name);
+  if (!axes.empty() && chance(80)) {
+    position = (inner.size() == axes.size() ? name : one_of(axes).name) + one_of({"", " - 1", " + 2", " ^ 1", " / 2"});
+    if (chance(20)) position = text("{}.start + {}", name, load(i32, some_of(axes, 70)).code);
+  }
+  return {text("({}[{} = {}] ?? 1)", value.code, name, position), type, value.bound + 1};
+}
+
+}  // namespace tilec::test
