@@ -1,122 +1,283 @@
 #include "python/arrays.h"
 
-#include <dlpack/dlpack.h>
-
 #include <algorithm>
 #include <bit>
+#include <unordered_map>
+
+#include "jit/dlpack.h"
 
 namespace tilec::python {
 namespace {
 
 using namespace nb::literals;
 
-struct ArrayType {
+struct NamedType {
   Scalar type;
-  DLDataTypeCode code;
-  const char* name;  // in the libraries' namespaces
+  const char* name;
 };
 
-constexpr auto array_types = std::to_array<ArrayType>({
-    {Scalar::bf16, kDLBfloat, "bfloat16"},
-    {Scalar::f16, kDLFloat, "float16"},
-    {Scalar::f32, kDLFloat, "float32"},
-    {Scalar::f64, kDLFloat, "float64"},
-    {Scalar::boolean, kDLBool, "bool"},
-    {Scalar::i8, kDLInt, "int8"},
-    {Scalar::i16, kDLInt, "int16"},
-    {Scalar::i32, kDLInt, "int32"},
-    {Scalar::i64, kDLInt, "int64"},
-    {Scalar::u8, kDLUInt, "uint8"},
-    {Scalar::u16, kDLUInt, "uint16"},
-    {Scalar::u32, kDLUInt, "uint32"},
-    {Scalar::u64, kDLUInt, "uint64"},
-    {Scalar::f8e4m3, kDLFloat8_e4m3fn, "float8_e4m3fn"},
-    {Scalar::f8e5m2, kDLFloat8_e5m2, "float8_e5m2"},
-    {Scalar::f8e4m3fnuz, kDLFloat8_e4m3fnuz, "float8_e4m3fnuz"},
-    {Scalar::f8e5m2fnuz, kDLFloat8_e5m2fnuz, "float8_e5m2fnuz"},
-    {Scalar::f8e8m0, kDLFloat8_e8m0fnu, "float8_e8m0fnu"},
+constexpr auto named_types = std::to_array<NamedType>({
+    {Scalar::bf16, "bfloat16"},
+    {Scalar::f16, "float16"},
+    {Scalar::f32, "float32"},
+    {Scalar::f64, "float64"},
+    {Scalar::boolean, "bool"},
+    {Scalar::i8, "int8"},
+    {Scalar::i16, "int16"},
+    {Scalar::i32, "int32"},
+    {Scalar::i64, "int64"},
+    {Scalar::u8, "uint8"},
+    {Scalar::u16, "uint16"},
+    {Scalar::u32, "uint32"},
+    {Scalar::u64, "uint64"},
+    {Scalar::f8e4m3, "float8_e4m3fn"},
+    {Scalar::f8e5m2, "float8_e5m2"},
+    {Scalar::f8e4m3fnuz, "float8_e4m3fnuz"},
+    {Scalar::f8e5m2fnuz, "float8_e5m2fnuz"},
+    {Scalar::f8e8m0, "float8_e8m0fnu"},
 });
 
-/// The library's module, if it is loaded and the array is of its class.
-nb::object library_of(nb::handle array, const char* library, const char* array_class) {
-  const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), library);
-  return module && nb::isinstance(array, module.attr(array_class)) ? nb::borrow(module) : nb::object();
+// These two leak on purpose: the libraries' descriptions outlive the interpreter.
+nb::handle kept(nb::object object) { return object.release(); }
+nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
+
+bool holds(const nb::object& value) { return value.ptr() == Py_True; }
+
+nb::object shape_of(const jit::TensorView& view) {
+  nb::object shape = nb::steal(PyTuple_New(view.rank));
+  for (int d = 0; d < view.rank; ++d) PyTuple_SetItem(shape.ptr(), d, PyLong_FromLongLong(view.extents[d]));
+  return shape;
 }
 
-nb::object export_capsule(nb::handle array) {
+std::optional<int> gpu_holding(nb::handle array) {
+  const nb::object place = array.attr("__dlpack_device__")();
+  const int kind = nb::cast<int>(place[0].attr("__index__")());
+  return kind == kDLCUDA || kind == kDLCUDAManaged ? std::optional(nb::cast<int>(place[1])) : std::nullopt;
+}
+
+jit::Stream stream_from(nb::handle number) { return std::bit_cast<jit::Stream>(nb::cast<uintptr_t>(number)); }
+
+nb::object export_capsule(nb::handle array, std::optional<jit::Stream> waiting) {
+  constexpr intptr_t no_wait = -1, default_stream = 1;
+  nb::object stream = nb::none();
+  if (gpu_holding(array))
+    stream = nb::int_(waiting ? std::max(std::bit_cast<intptr_t>(*waiting), default_stream) : no_wait);
   try {
-    return array.attr("__dlpack__")("max_version"_a = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
+    return array.attr("__dlpack__")("stream"_a = stream,
+                                    "max_version"_a = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
   } catch (const nb::python_error& error) {
     // The protocol's way to meet a library from before versions.
     if (!error.matches(PyExc_TypeError)) throw;
-    return array.attr("__dlpack__")();
+    return array.attr("__dlpack__")("stream"_a = stream);
   }
 }
 
-jit::TensorView view_of(const DLTensor& tensor, const std::string& name) {
-  const auto* known = std::ranges::find_if(array_types, [&](const ArrayType& each) {
-    return each.code == tensor.dtype.code && bits_of(each.type) == tensor.dtype.bits && tensor.dtype.lanes == 1;
-  });
-  if (known == array_types.end()) {
-    throw Error({}, "'{}' holds no element type of tilec's (DLPack code {}, {} bits)", name, tensor.dtype.code,
-                tensor.dtype.bits);
+class NumPy final : public ArrayLibrary {
+ public:
+  nb::object allocate(nb::handle /*like*/, const jit::TensorView& view, const std::string& name) const override {
+    if (is_float(view.type) && view.type < Scalar::f32 && view.type != Scalar::f16) {
+      throw Error({}, "'{}' is {}, which NumPy lacks", name, name_of(view.type)).help("pass PyTorch or JAX arrays");
+    }
+    return nb::module_::import_("numpy").attr("empty")(shape_of(view), dtype_name(view.type));
   }
-  const DLDeviceType place = tensor.device.device_type;
-  const bool on_gpu = place == kDLCUDA || place == kDLCUDAManaged;
-  if (!on_gpu && place != kDLCPU && place != kDLCUDAHost) {
-    throw Error({}, "'{}' is on neither the host nor a CUDA GPU (DLPack device {})", name, static_cast<int>(place));
+};
+
+class CuPy final : public ArrayLibrary {
+ public:
+  explicit CuPy(nb::handle cupy) : cupy_(cupy) {}
+
+  jit::Stream current_stream(nb::handle array) const override {
+    return stream_from(cupy_.attr("cuda").attr("get_current_stream")(array.attr("device").attr("id")).attr("ptr"));
   }
-  jit::TensorView view = jit::TensorView::dense(static_cast<std::byte*>(tensor.data) + tensor.byte_offset, known->type,
-                                                {tensor.shape, tensor.shape + tensor.ndim},
-                                                on_gpu ? tensor.device.device_id : jit::TensorView::host);
-  if (tensor.strides != nullptr) std::copy_n(tensor.strides, tensor.ndim, view.strides.begin());
-  return view;
+
+  nb::object allocate(nb::handle like, const jit::TensorView& view, const std::string& /*name*/) const override {
+    const nb::object entered = like.attr("device").attr("__enter__")();
+    const auto leave = [](PyObject* device) {
+      nb::handle(device).attr("__exit__")(nb::none(), nb::none(), nb::none());
+    };
+    const std::unique_ptr<PyObject, decltype(leave)> scope(entered.ptr(), leave);
+    return cupy_.attr("empty")(shape_of(view), dtype_name(view.type));
+  }
+
+  bool shares_its_stream() const override { return true; }
+
+ private:
+  nb::handle cupy_;
+};
+
+class Jax final : public ArrayLibrary {
+ public:
+  explicit Jax(nb::handle jax) : jax_(jax) {}
+
+  void admit(nb::handle array, const std::string& name, bool written) const override {
+    if (nb::isinstance(array, jax_.attr("core").attr("Tracer"))) {
+      throw Error({}, "'{}' is being traced by JAX, and has no data", name)
+          .help("call the kernel outside jax.jit, jax.grad and jax.vmap");
+    }
+    if (written) throw Error({}, "'{}' is written, but JAX's arrays are immutable", name);
+  }
+
+  /// JAX takes no number for "do not wait", and has no stream that a caller could be on.
+  jit::TensorView borrow(nb::handle array, const std::string& name, bool /*written*/,
+                         std::optional<jit::Stream> waiting, nb::object& owner) const override {
+    return ArrayLibrary::borrow(array, name, false, waiting.value_or(nullptr), owner);
+  }
+
+  nb::object allocate(nb::handle like, const jit::TensorView& view, const std::string& /*name*/) const override {
+    return jax_.attr("numpy").attr("zeros")(shape_of(view), dtype_name(view.type), "device"_a = like.attr("device"));
+  }
+
+ private:
+  nb::handle jax_;
+};
+
+class Torch final : public ArrayLibrary {
+ public:
+  explicit Torch(nb::handle torch) : torch_(torch) {
+    const nb::object table = nb::getattr(torch.attr("Tensor"), "__dlpack_c_exchange_api__", nb::none());
+    if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") == 0) return;
+    const auto* exchange = static_cast<DLPackExchangeAPI*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
+    if (exchange->header.version.major == DLPACK_MAJOR_VERSION) exchange_ = exchange;
+  }
+
+  void admit(nb::handle array, const std::string& name, bool written) const override {
+    if (holds(array.attr(requires_grad_)) && holds(is_grad_enabled_())) {
+      throw Error({}, "'{}' requires a gradient, which this call would lose", name)
+          .help("give tilec.torch_operator a backward kernel, or use detach() or torch.no_grad()");
+    }
+    if (nb::cast<int>(forward_ad_.attr(level_)) >= 0 && holds(torch_.attr("_C").attr("_is_fwd_grad_enabled")())) {
+      throw Error({}, "'{}' may carry a forward-mode gradient, which this call would lose", name);
+    }
+    if (holds(array.attr(is_neg_)())) {
+      throw Error({}, "'{}' is a negated view, which DLPack cannot describe", name).help("pass its resolve_neg()");
+    }
+    // Autograd must notice a change to a tensor that it has saved.
+    if (written) increment_version_(array);
+  }
+
+  jit::Stream current_stream(nb::handle array) const override {
+    if (!is_direct(array)) {
+      const std::optional<int> gpu = gpu_holding(array);
+      return gpu ? stream_from(torch_.attr("cuda").attr("current_stream")(*gpu).attr("cuda_stream")) : nullptr;
+    }
+    const DLDevice device = describe(array).device;
+    void* stream = nullptr;
+    if (device.device_type == kDLCUDA && exchange_->current_work_stream(kDLCUDA, device.device_id, &stream) != 0) {
+      throw nb::python_error();
+    }
+    return stream;
+  }
+
+  jit::TensorView borrow(nb::handle array, const std::string& name, bool written, std::optional<jit::Stream> waiting,
+                         nb::object& owner) const override {
+    if (!waiting && is_direct(array)) return jit::view_of(describe(array), name);
+    return ArrayLibrary::borrow(array.attr("detach")(), name, written, waiting, owner);
+  }
+
+  nb::object allocate(nb::handle like, const jit::TensorView& view, const std::string& /*name*/) const override {
+    nb::handle& dtype = dtypes_[view.type];
+    if (!dtype) dtype = kept(torch_.attr(dtype_name(view.type)));
+    return like.attr(new_empty_)(shape_of(view), "dtype"_a = dtype);
+  }
+
+  bool shares_its_stream() const override { return true; }
+
+ private:
+  /// A subclass may keep its data elsewhere, or have none, and is asked in Python.
+  bool is_direct(nb::handle array) const {
+    return exchange_ != nullptr && (array.type().is(tensor_) || array.type().is(parameter_));
+  }
+
+  DLTensor describe(nb::handle array) const {
+    DLTensor tensor;
+    if (exchange_->dltensor_from_py_object_no_sync(array.ptr(), &tensor) != 0) throw nb::python_error();
+    return tensor;
+  }
+
+  nb::handle torch_;
+  const DLPackExchangeAPI* exchange_ = nullptr;  // from PyTorch 2.11 on
+  nb::handle tensor_ = kept(torch_.attr("Tensor"));
+  nb::handle parameter_ = kept(torch_.attr("nn").attr("Parameter"));
+  nb::handle is_grad_enabled_ = kept(torch_.attr("is_grad_enabled"));
+  nb::handle forward_ad_ = kept(torch_.attr("autograd").attr("forward_ad"));
+  nb::handle increment_version_ = kept(torch_.attr("autograd").attr("graph").attr("increment_version"));
+  nb::handle requires_grad_ = interned("requires_grad"), level_ = interned("_current_level"),
+             is_neg_ = interned("is_neg"), new_empty_ = interned("new_empty");
+  mutable std::unordered_map<Scalar, nb::handle> dtypes_;
+};
+
+/// The library's module, if it is loaded and the object is of its array class.
+nb::handle module_of(nb::handle object, const char* module_name, const char* class_name) {
+  const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
+  const bool belongs = module && nb::hasattr(module, class_name) && nb::isinstance(object, module.attr(class_name));
+  return belongs ? module : nb::handle();
+}
+
+template <class Library>
+const ArrayLibrary* described(nb::handle module) {
+  // Not a guarded static: making one runs Python, which may hand the interpreter's lock to a thread that then waits.
+  static const Library* library = nullptr;
+  if (library == nullptr) library = new Library(module.inc_ref());
+  return library;
+}
+
+const ArrayLibrary* identify(nb::handle object) {
+  static const ArrayLibrary other;
+  if (const nb::handle torch = module_of(object, "torch", "Tensor")) return described<Torch>(torch);
+  if (const nb::handle cupy = module_of(object, "cupy", "ndarray")) return described<CuPy>(cupy);
+  if (const nb::handle jax = module_of(object, "jax", "Array")) return described<Jax>(jax);
+  if (module_of(object, "numpy", "ndarray")) return &ArrayLibrary::numpy();
+  return nb::hasattr(object, "__dlpack__") ? &other : nullptr;
 }
 
 }  // namespace
 
-bool is_array(nb::handle object) { return nb::hasattr(object, "__dlpack__"); }
+const char* dtype_name(Scalar type) { return std::ranges::find(named_types, type, &NamedType::type)->name; }
 
-Borrowed borrow(nb::handle array, const std::string& name, bool written) {
+Scalar type_of(nb::handle dtype, const std::string& name) {
+  const std::string spelling = nb::str(dtype).c_str();
+  const std::string last = spelling.substr(spelling.rfind('.') + 1);
+  const auto* known = std::ranges::find(named_types, last, &NamedType::name);
+  if (known == named_types.end()) throw Error({}, "'{}' holds no element type of tilec's ({})", name, spelling);
+  return known->type;
+}
+
+const ArrayLibrary* ArrayLibrary::of(nb::handle object) {
+  static std::unordered_map<PyObject*, const ArrayLibrary*> by_class;  // guarded by the interpreter's lock
+  if (const auto known = by_class.find(object.type().ptr()); known != by_class.end()) return known->second;
+  const ArrayLibrary* library = identify(object);
+  if (library != nullptr) by_class.emplace(object.type().inc_ref().ptr(), library);
+  return library;
+}
+
+const ArrayLibrary& ArrayLibrary::numpy() {
+  static const NumPy library;
+  return library;
+}
+
+void ArrayLibrary::admit(nb::handle /*array*/, const std::string& /*name*/, bool /*written*/) const {}
+
+jit::Stream ArrayLibrary::current_stream(nb::handle /*array*/) const { return nullptr; }
+
+jit::TensorView ArrayLibrary::borrow(nb::handle array, const std::string& name, bool written,
+                                     std::optional<jit::Stream> waiting, nb::object& owner) const {
   // A capsule that keeps its name is not consumed, and gives the tensor back when it is dropped.
-  nb::object capsule = export_capsule(array);
-  const DLTensor* tensor = nullptr;
-  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
-    const auto* held =
-        static_cast<DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
+  owner = export_capsule(array, waiting);
+  if (PyCapsule_IsValid(owner.ptr(), "dltensor_versioned") != 0) {
+    const auto* held = static_cast<DLManagedTensorVersioned*>(PyCapsule_GetPointer(owner.ptr(), "dltensor_versioned"));
     if (written && (held->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0) {
       throw Error({}, "'{}' is written, but its array is read-only", name);
     }
-    tensor = &held->dl_tensor;
-  } else if (const auto* held = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"))) {
-    tensor = &held->dl_tensor;
-  } else {
-    throw nb::python_error();
+    return jit::view_of(held->dl_tensor, name);
   }
-  return {std::move(capsule), view_of(*tensor, name)};
+  const auto* held = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(owner.ptr(), "dltensor"));
+  if (held == nullptr) throw nb::python_error();
+  return jit::view_of(held->dl_tensor, name);
 }
 
-nb::object allocate_like(nb::handle like, const jit::TensorView& view, const std::string& name) {
-  const char* type = std::ranges::find(array_types, view.type, &ArrayType::type)->name;
-  nb::list shape;
-  for (const int64_t extent : view.shape()) shape.append(extent);
-  if (const nb::object torch = like ? library_of(like, "torch", "Tensor") : nb::object()) {
-    return torch.attr("empty")(shape, "dtype"_a = torch.attr(type), "device"_a = like.attr("device"));
-  }
-  if (like && !library_of(like, "numpy", "ndarray")) {
-    throw Error({}, "tilec can allocate '{}' only for PyTorch and NumPy", name).help("pass an array as out=");
-  }
-  if (is_float(view.type) && view.type < Scalar::f32 && view.type != Scalar::f16) {
-    throw Error({}, "'{}' is {}, which NumPy lacks", name, name_of(view.type)).help("pass PyTorch tensors");
-  }
-  return nb::module_::import_("numpy").attr("empty")(shape, "dtype"_a = type);
-}
-
-jit::Stream current_stream(nb::handle array, int gpu) {
-  const nb::object torch = library_of(array, "torch", "Tensor");
-  if (!torch) return nullptr;
-  return std::bit_cast<jit::Stream>(
-      nb::cast<uintptr_t>(torch.attr("cuda").attr("current_stream")(gpu).attr("cuda_stream")));
+nb::object ArrayLibrary::allocate(nb::handle like, const jit::TensorView& /*view*/, const std::string& name) const {
+  throw Error({}, "tilec cannot allocate '{}' as a {}", name, nb::inst_name(like).c_str())
+      .help("pass an array as out=");
 }
 
 }  // namespace tilec::python

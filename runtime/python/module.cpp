@@ -7,13 +7,13 @@
 #include <bit>
 #include <mutex>
 
-#include "jit/function.h"
-#include "python/arrays.h"
+#include "python/shapes.h"
 
 namespace tilec::python {
 namespace {
 
 using namespace nb::literals;
+using Defines = std::map<std::string, std::string>;
 using Paths = std::vector<std::filesystem::path>;
 
 /// A compile-time parameter's value as source text.
@@ -32,6 +32,80 @@ jit::Value scalar_from(nb::handle value, const std::string& name) {
   throw nb::type_error(text("'{}' must be a number, not {}", name, nb::inst_name(value).c_str()).c_str());
 }
 
+/// One launch: borrows the arrays, allocates the missing outputs, and starts the kernel. The first array leads: its
+/// library makes the outputs and names the stream.
+class Call {
+ public:
+  Call(const Declaration& declaration, std::vector<nb::object> objects, std::optional<uintptr_t> stream)
+      : slots_(declaration.slots), objects_(std::move(objects)), owners_(slots_.size()), values_(slots_.size()) {
+    if (stream) stream_ = std::bit_cast<jit::Stream>(*stream);
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      const Declaration::Slot& slot = slots_[i];
+      const nb::handle object = objects_[i];
+      if (!object) {
+        must_allocate_ |= slot.is_output && !slot.is_optional;
+      } else if (!slot.is_tensor) {
+        values_[i] = scalar_from(object, slot.name);
+      } else if (slot.is_output && object.ptr() == Py_True) {
+        values_[i] = jit::TensorView{.rank = -1};
+        objects_[i].reset();
+        must_allocate_ = true;
+      } else if (const ArrayLibrary* library = ArrayLibrary::of(object)) {
+        library->admit(object, slot.name, slot.is_output || slot.is_inout);
+        if (!leader_) {
+          leader_ = object;
+          library_ = library;
+          if (!stream) stream_ = library->current_stream(object);
+        }
+        // Only the leader's later work is sure to be behind the kernel.
+        waits_ |= library != library_ || !library->shares_its_stream();
+        borrow(i, *library);
+      } else {
+        throw nb::type_error(text("'{}' must be an array, not {}", slot.name, nb::inst_name(object).c_str()).c_str());
+      }
+    }
+  }
+
+  nb::object run(const jit::Function& function, const Target* target) {
+    jit::Device& holder = jit::device_holding(values_);
+    const bool on_gpu = holder.memory() != jit::TensorView::host;
+    jit::Device& device = on_gpu && target != nullptr ? jit::gpu(holder.memory(), target) : holder;
+    if (must_allocate_) function.shape_outputs(device, values_);
+    nb::list results;
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      const auto* view = std::get_if<jit::TensorView>(&values_[i]);
+      if (!slots_[i].is_output || view == nullptr) continue;
+      if (!objects_[i]) {
+        objects_[i] = library_->allocate(leader_, *view, slots_[i].name);
+        borrow(i, *library_);
+      }
+      results.append(objects_[i]);
+    }
+    {
+      const nb::gil_scoped_release unlocked;
+      function.launch(device, values_, stream_);
+      if (waits_) device.synchronize(stream_);
+    }
+    if (results.size() == 1) return results[0];
+    return results.empty() ? nb::none() : nb::object(nb::tuple(results));
+  }
+
+ private:
+  void borrow(size_t i, const ArrayLibrary& library) {
+    const bool in_order = &library == library_ && library.shares_its_stream();
+    values_[i] = library.borrow(objects_[i], slots_[i].name, slots_[i].is_output || slots_[i].is_inout,
+                                in_order ? std::nullopt : std::optional(stream_), owners_[i]);
+  }
+
+  const std::vector<Declaration::Slot>& slots_;
+  std::vector<nb::object> objects_, owners_;
+  std::vector<jit::Value> values_;
+  nb::handle leader_;
+  const ArrayLibrary* library_ = &ArrayLibrary::numpy();
+  jit::Stream stream_ = nullptr;
+  bool must_allocate_ = false, waits_ = false;
+};
+
 /// A kernel with its options. Each set of compile-time parameters that a call names gets its own Function.
 class BoundKernel {
  public:
@@ -43,58 +117,18 @@ class BoundKernel {
   }
 
   nb::object call(const nb::args& inputs, nb::handle out, std::optional<uintptr_t> stream, const nb::kwargs& named) {
-    std::map<std::string, std::string> defines;
-    std::vector<nb::object> objects = arrange(inputs, out, named, defines);
-    const jit::Function& function = function_for(defines);
-
-    const std::vector<Declaration::Slot>& slots = declaration().slots;
-    std::vector<jit::Value> values(slots.size());
-    std::vector<nb::object> capsules(slots.size());
-    const auto take = [&](size_t i) {
-      Borrowed borrowed = borrow(objects[i], slots[i].name, slots[i].is_output || slots[i].is_inout);
-      capsules[i] = std::move(borrowed.capsule);
-      values[i] = borrowed.view;
-    };
-    nb::handle first_array;
-    for (size_t i = 0; i < slots.size(); ++i) {
-      if (!objects[i] || objects[i].is_none()) continue;
-      if (!slots[i].is_tensor) {
-        values[i] = scalar_from(objects[i], slots[i].name);
-      } else if (slots[i].is_output && objects[i].is(nb::bool_(true))) {
-        values[i] = jit::TensorView{.rank = -1};
-      } else if (is_array(objects[i])) {
-        take(i);
-        if (!first_array) first_array = objects[i];
-      } else {
-        throw nb::type_error(
-            text("'{}' must be an array, not {}", slots[i].name, nb::inst_name(objects[i]).c_str()).c_str());
-      }
-    }
-
-    jit::Device& holder = jit::device_holding(values);
-    const bool on_gpu = holder.memory() != jit::TensorView::host;
-    jit::Device& device = on_gpu && target_ != nullptr ? jit::gpu(holder.memory(), target_) : holder;
-    function.shape_outputs(device, values);
-    nb::list results;
-    for (size_t i = 0; i < slots.size(); ++i) {
-      const auto* view = std::get_if<jit::TensorView>(&values[i]);
-      if (!slots[i].is_output || view == nullptr) continue;
-      if (!capsules[i]) {
-        objects[i] = allocate_like(first_array, *view, slots[i].name);
-        take(i);
-      }
-      results.append(objects[i]);
-    }
-
-    jit::Stream queue = std::bit_cast<jit::Stream>(stream.value_or(0));
-    if (on_gpu && !stream) queue = current_stream(first_array, device.memory());
-    {
-      const nb::gil_scoped_release unlocked;
-      function.launch(device, values, queue);
-    }
-    if (results.size() == 1) return results[0];
-    return results.empty() ? nb::none() : nb::object(nb::tuple(results));
+    Defines defines;
+    Call call(declaration(), arrange(inputs, out, named, defines), stream);
+    return call.run(function_for(defines), target_);
   }
+
+  nb::list shapes(std::optional<int> gpu, const nb::args& inputs, const nb::kwargs& named) {
+    Defines defines;
+    const std::vector<nb::object> objects = arrange(inputs, nb::none(), named, defines);
+    return output_shapes(function_for(defines), gpu ? jit::gpu(*gpu, target_) : jit::interpreter(), objects);
+  }
+
+  const Declaration& declaration() const { return plain_.declaration(); }
 
   std::vector<std::string> schedules() const {
     const std::scoped_lock lock(chosen_->mutex);
@@ -102,11 +136,9 @@ class BoundKernel {
   }
 
  private:
-  const Declaration& declaration() const { return plain_.declaration(); }
-
   /// An object for each slot that has one. A keyword that names no slot is a compile-time parameter.
   std::vector<nb::object> arrange(const nb::args& inputs, nb::handle out, const nb::kwargs& named,
-                                  std::map<std::string, std::string>& defines) const {
+                                  Defines& defines) const {
     const std::vector<Declaration::Slot>& slots = declaration().slots;
     std::vector<nb::object> objects(slots.size());
     const auto place = [&](const nb::tuple& given, size_t first, size_t end, const char* kind) {
@@ -131,10 +163,14 @@ class BoundKernel {
         throw nb::type_error(text("'{}' is given twice", name).c_str());
       }
     }
+    for (size_t i = 0; i < slots.size(); ++i) {
+      const bool declined = slots[i].is_output && objects[i].ptr() == Py_False;
+      if (declined || objects[i].is_none()) objects[i].reset();
+    }
     return objects;
   }
 
-  const jit::Function& function_for(const std::map<std::string, std::string>& defines) {
+  const jit::Function& function_for(const Defines& defines) {
     if (const auto known = functions_.find(defines); known != functions_.end()) return known->second;
     jit::Options options = plain_.options();
     options.defines = defines;
@@ -152,7 +188,7 @@ class BoundKernel {
 
   jit::Function plain_;
   const Target* target_;
-  std::map<std::map<std::string, std::string>, jit::Function> functions_;  // guarded by the interpreter's lock
+  std::map<Defines, jit::Function> functions_;  // guarded by the interpreter's lock
   std::shared_ptr<Chosen> chosen_ = std::make_shared<Chosen>();
 };
 
@@ -168,16 +204,36 @@ nb::object kernel_named(nb::handle self, const nb::str& name) {
 }
 
 void define_module(nb::module_& module) {
+  nb::set_leak_warnings(false);  // PyTorch keeps an operator, and so its kernel, past the interpreter's end
   const nb::exception<Error> error(module, "Error");
 
+  using Slot = Declaration::Slot;
+  nb::class_<Slot>(module, "Argument")
+      .def_ro("name", &Slot::name)
+      .def_ro("is_tensor", &Slot::is_tensor)
+      .def_ro("is_output", &Slot::is_output)
+      .def_ro("is_inout", &Slot::is_inout)
+      .def_ro("is_optional", &Slot::is_optional);
+
   nb::class_<BoundKernel>(module, "Kernel")
+      .def_prop_ro("name", [](const BoundKernel& kernel) { return kernel.declaration().name; })
+      .def_prop_ro(
+          "arguments", [](const BoundKernel& kernel) { return kernel.declaration().slots; }, nb::rv_policy::move)
+      .def_prop_ro("parameters", [](const BoundKernel& kernel) { return kernel.declaration().parameters; })
+      .def("_output_shapes", &BoundKernel::shapes, "_gpu"_a.none(), "inputs"_a, "named"_a)
       .def("__call__", &BoundKernel::call, "inputs"_a, "out"_a = nb::none(), "stream"_a = nb::none(), "named"_a,
            "Runs the kernel and returns its outputs. Keywords name arguments or compile-time parameters.")
       .def("using", &BoundKernel::with, "schedule"_a = nb::tuple(), nb::kw_only(), "target"_a = "", "precise"_a = false,
            "fma"_a = true, "The same kernel with other options. The schedule is a list of lines such as 'm.tile=128'.")
       .def_prop_ro("schedules", &BoundKernel::schedules, "The schedule of each variant compiled so far.");
 
-  nb::class_<jit::Module>(module, "Module", nb::dynamic_attr()).def("__getattr__", kernel_named);
+  nb::class_<jit::Module>(module, "Module", nb::dynamic_attr())
+      .def("__getattr__", kernel_named)
+      .def("__dir__", [](const jit::Module& kernels) {
+        nb::list names;
+        for (const Declaration& kernel : kernels.parsed().kernels()) names.append(kernel.name);
+        return names;
+      });
 
   module.def(
       "load",

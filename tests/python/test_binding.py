@@ -1,4 +1,6 @@
+import ast
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -70,3 +72,17 @@ class Binding(unittest.TestCase):
         ]:
             with self.subTest(words), self.assertRaisesRegex(error, words):
                 call()
+
+    def test_the_stubs_name_what_the_module_has(self):
+        stubs = ast.parse(Path(tilec.__file__).with_name("_tilec.pyi").read_text())
+        declared = {node.name: node for node in stubs.body if hasattr(node, "name")}
+        self.assertEqual(declared.keys(), {name for name in dir(tilec._tilec) if not name.startswith("__")})
+        for name in "Argument", "Kernel":
+            members = {node.name for node in declared[name].body if not node.name.startswith("__")}
+            self.assertEqual(members, {member for member in dir(getattr(tilec, name)) if not member.startswith("__")})
+
+    def test_threads_share_a_kernel(self):
+        add = tilec.load(SAMPLES / "elementwise.tile").add
+        with ThreadPoolExecutor(8) as pool:
+            sums = pool.map(lambda n: add(np.full(n, n), np.full(n, 1)).tolist(), range(64))
+        self.assertEqual(list(sums), [[n + 1] * n for n in range(64)])

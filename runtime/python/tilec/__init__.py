@@ -1,9 +1,10 @@
-"""Tile kernels on PyTorch and NumPy arrays.
+"""Tile kernels on PyTorch, CuPy, JAX and NumPy arrays.
 
 kernels = tilec.load("attention.tile")
 o = kernels.attention(q, k, v, CAUSAL=True)
 """
 
-from ._tilec import Error, Kernel, Module, compile, load
+from ._operators import torch_operator
+from ._tilec import Argument, Error, Kernel, Module, compile, load
 
-__all__ = ["Error", "Kernel", "Module", "compile", "load"]
+__all__ = ["Argument", "Error", "Kernel", "Module", "compile", "load", "torch_operator"]
