@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 
-import tilec
 import torch
 from measure import Contender, check, median_seconds, settings, spoil
-from rows import ROWS, SAMPLES, Problem, Target
+from rows import ROWS, Problem, Target, kernels_of
+from torch import Tensor
 
 REST_SECONDS = 0.025  # only the matrix units draw enough power to need it
 
@@ -30,14 +30,17 @@ def compare(problem: Problem, target: Target, options: argparse.Namespace) -> bo
         peers["torch.compile"] = torch.compile(first_peer, dynamic=False)
     reference = first_peer(*problem.inputs)
 
-    sample = getattr(tilec.load(SAMPLES / f"{problem.file}.tile"), problem.kernel)
+    sample = getattr(kernels_of(problem.file), problem.kernel)
     kernels = {
         f"tilec {schedule}".strip(): sample.using(settings(*options.set, schedule), target=options.target)
         for schedule in options.schedule or [""]
     }
-    contenders: dict[str, Contender] = {
-        name: functools.partial(kernel, **problem.parameters) for name, kernel in kernels.items()
-    }
+    used = len(problem.inputs) - problem.peer_only
+
+    def call(kernel: Contender, *inputs: Tensor, out: Tensor | None = None) -> Tensor:
+        return kernel(*inputs[:used], out=out, **problem.parameters)
+
+    contenders: dict[str, Contender] = {name: functools.partial(call, kernel) for name, kernel in kernels.items()}
 
     def verify(contender: Contender) -> tuple[float, int]:
         result = spoil(contender(*problem.inputs))
@@ -54,7 +57,7 @@ def compare(problem: Problem, target: Target, options: argparse.Namespace) -> bo
 
     rest = REST_SECONDS if problem.operations else 0
     seconds = median_seconds(peers | contenders, problem.inputs, options.rounds, rest)
-    moved = sum(x.nbytes for x in problem.inputs) + verdicts[next(iter(contenders))].result()[1]
+    moved = sum(x.nbytes for x in problem.inputs[:used]) + verdicts[next(iter(contenders))].result()[1]
     best_peer = min(seconds[name] for name in peers)
     for name, taken in seconds.items():
         rate = f"{problem.operations / taken / 1e12:7.1f} TFLOP/s" if problem.operations else ""

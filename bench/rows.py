@@ -6,14 +6,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import tilec
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-SAMPLES = Path(__file__).resolve().parent.parent / "samples"
+BENCH = Path(__file__).resolve().parent
 
 Peer = Callable[..., Tensor]
+
+
+@functools.cache
+def kernels_of(file: str) -> tilec.Module:
+    return tilec.load((BENCH if file == "variations" else BENCH.parent / "samples") / f"{file}.tile")
 
 
 @dataclass
@@ -25,6 +32,7 @@ class Problem:
     operations: float = 0  # none: the row is rated by the bytes that must move
     parameters: dict[str, Any] = field(default_factory=dict)
     fusable: bool = False  # whether torch.compile may speed up the first peer
+    peer_only: int = 0  # how many of the last inputs are others again, in the peer's own layout
 
 
 def normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
@@ -79,6 +87,28 @@ def fp8_matmul(m: int, n: int, k: int) -> Problem:
     return Problem("quantized", "fp8_matmul", inputs, {"cuBLAS": peer}, 2 * m * n * k)
 
 
+def widening_matmul(m: int, n: int, k: int) -> Problem:
+    one = torch.ones(())
+
+    def peer(a: Tensor, b: Tensor) -> Tensor:
+        return torch._scaled_mm(a, b, one, one, out_dtype=torch.bfloat16)
+
+    a, b = (normal(rows, k, dtype=torch.float8_e4m3fn) for rows in (m, n))
+    return Problem("variations", "widening_matmul", [a, b.T], {"cuBLAS": peer}, 2 * m * n * k)
+
+
+def int4_matmul(m: int, n: int, k: int) -> Problem:
+    """PyTorch has the first of two weights in a byte's high half, and an offset beside each scale."""
+
+    def peer(x: Tensor, w: Tensor, scale: Tensor, packed: Tensor, pairs: Tensor) -> Tensor:
+        return torch._weight_int4pack_mm(x, packed, 128, pairs)
+
+    w, scale = torch.randint(256, (n, k // 2), dtype=torch.uint8), normal(n, k // 128)
+    packed = torch._convert_weight_to_int4pack(w << 4 | w >> 4, 8)
+    inputs = [normal(m, k), w, scale, packed, torch.stack([scale.T, torch.zeros_like(scale.T)], -1).contiguous()]
+    return Problem("quantized", "int4_matmul", inputs, {"torch": peer}, peer_only=2)
+
+
 def conv2d(batch: int, side: int, channels: int) -> Problem:
     def peer(x: Tensor, w: Tensor) -> Tensor:
         return F.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), padding=1).permute(0, 2, 3, 1)
@@ -105,6 +135,49 @@ def attention(b: int, h: int, s: int, d: int, mask: str) -> Problem:
         operations,
         {"CAUSAL": causal},
     )
+
+
+def masked_attention(b: int, h: int, s: int, d: int, kind: str) -> Problem:
+    """Operations are counted for the pairs that the mask leaves."""
+    window, cap = 1024, 50
+    index, slope = torch.arange(s), 2 ** (-8 * torch.arange(1, h + 1) / h)
+    starts = torch.tensor([0, 300, 1700, 1811, 3000]) * s // 4096
+    first = starts[torch.bucketize(index, starts, right=True) - 1]
+    masks: dict[str, Peer] = {
+        "causal": lambda b, h, m, n: n <= m,
+        "window": lambda b, h, m, n: (n <= m) & (m - n < window),
+        "packed": lambda b, h, m, n: (n <= m) & (n >= first[m]),
+    }
+    changes: dict[str, Peer] = {
+        "cap": lambda score, b, h, m, n: cap * torch.tanh(score / cap),
+        "alibi": lambda score, b, h, m, n: score + slope[h] * (n - m),
+    }
+    named: dict[str, dict[str, Any]] = {
+        "window": {"WINDOW": window},
+        "cap": {"CAP": cap},
+        "alibi": {"slope": slope},
+        "packed": {"first": first},
+    }
+    visible = masks.get(kind, masks["causal"])
+    blocks = create_block_mask(visible, None, None, s, s, index.device)
+    peer = functools.partial(torch.compile(flex_attention), score_mod=changes.get(kind), block_mask=blocks)
+    operations = 4 * b * h * d * int(visible(0, 0, index[:, None], index).sum())
+    inputs = [normal(b, h, s, d) for _ in range(3)]
+    return Problem("variations", "masked_attention", inputs, {"FlexAttention": peer}, operations, named[kind])
+
+
+def paged_decode(b: int, keys: int) -> Problem:
+    """Pages of 64 keys in shuffled order, for 32 query heads and 8 key heads. The peer's keys are not paged."""
+
+    def peer(q: Tensor, *others: Tensor) -> Tensor:
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            return F.scaled_dot_product_attention(q[:, :, None], *others[-2:], enable_gqa=True)[:, :, 0]
+
+    pages = torch.randperm(b * keys // 64, dtype=torch.int32).view(b, -1)
+    paged = [normal(pages.numel(), 64, 8, 128) for _ in range(2)]
+    dense = [x[pages].flatten(1, 2).transpose(1, 2).contiguous() for x in paged]
+    inputs = [normal(b, 32, 128), *paged, pages, torch.full((b,), keys, dtype=torch.int32), *dense]
+    return Problem("attention", "paged_decode", inputs, {"cuDNN": peer}, peer_only=2)
 
 
 def linear_attention(b: int, s: int, d: int) -> Problem:
@@ -256,12 +329,19 @@ SECTIONS: dict[str, list[Group]] = {
         (grouped_matmul, Target(1.05), [(8, 8192, 14336, 4096)]),
         (grouped_matmul, Target(1.1), [(128, 32768, 1536, 2048)]),
         (conv2d, Target(0.9), [(128, 56 >> i, 64 << i) for i in range(4)]),
+        (widening_matmul, Target(1), [(8192, 8192, 8192)]),
         (fp8_matmul, Target(0.9), [(8192, 8192, 8192)]),
+        (int4_matmul, Target(1.3), [(1, 14336, 4096)]),
+        (int4_matmul, Target(4), [(16, 14336, 4096)]),
     ],
     "attention": [
         (attention, Target(1.05), [(*LONG, "plain"), (*SHORT, "plain")]),
         (attention, Target(1.1), [(*LONG, "causal"), (*SHORT, "causal")]),
         (attention, Target(1), [(*NARROW, "plain"), (*NARROW, "causal")]),
+        (masked_attention, Target(1.5), [(*LONG, kind) for kind in ("window", "alibi", "packed")]),
+        (masked_attention, Target(2), [(*LONG, "cap")]),
+        (paged_decode, Target(1), [(1, 32768)]),
+        (paged_decode, Target(0.95), [(32, 4096)]),
         (linear_attention, Target(), [(128, 4096, 128)]),
     ],
     "memory": [

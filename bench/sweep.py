@@ -21,7 +21,7 @@ import tilec
 import torch
 import torch.nn.functional as F
 from measure import Contender, check, seconds_per_call, settings, spoil
-from rows import SAMPLES
+from rows import kernels_of
 from torch import Tensor
 
 TRAFFIC_BYTES = 256 << 20
@@ -39,18 +39,10 @@ WIDTHS = {
 }
 TYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
 
-ADD = """
-kernel add<T = f32>(x: T[M, N], y: T[M, N]) -> (z: T[M, N]) {
-  parallel m in tiles(M), n in tiles(N) {
-    z[m, n] = x[m, n] + y[m, n];
-  }
-}
-"""
-
 
 @dataclass
 class Work:
-    file: str  # none: the kernel above
+    file: str
     peer: Contender
     matrices: int = 1  # inputs; only the first is a view
     vectors: int = 0
@@ -63,7 +55,7 @@ WORK = {
     "layer_norm": Work("rows", lambda x, w, b: F.layer_norm(x, w.shape, w, b), vectors=2, rereads=True),
     "column_sum": Work("rows", lambda x: x.sum(0, dtype=torch.float32), writes=0),
     "transpose": Work("elementwise", lambda x: x.T.clone(memory_format=torch.contiguous_format)),
-    "add": Work("", torch.add, matrices=2),
+    "add": Work("variations", torch.add, matrices=2),
 }
 
 
@@ -116,13 +108,8 @@ def pool(type: str) -> Tensor:
     return torch.randn(COPIES, 2, count, dtype=TYPES[type], device="cuda")
 
 
-@functools.cache
-def module(file: str) -> tilec.Module:
-    return tilec.load(SAMPLES / f"{file}.tile") if file else tilec.compile(ADD)
-
-
 def compiled(point: Point, lines: list[str]) -> tilec.Kernel:
-    kernel: tilec.Kernel = getattr(module(WORK[point.kernel].file), point.kernel).using(lines)
+    kernel: tilec.Kernel = getattr(kernels_of(WORK[point.kernel].file), point.kernel).using(lines)
     kernel(*point.inputs(0))
     point.schedule = " ".join(kernel.schedules[0].split())
     return kernel

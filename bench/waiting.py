@@ -1,0 +1,204 @@
+"""Times what a user waits for: translating, the first result, one more kernel, a warm cache, and a launch.
+
+The GPU's rows run in fresh processes, beside Triton, with every cache empty. Their clock starts once the library is
+imported and PyTorch has opened the GPU, and stops when the result is ready; it includes reading the source.
+"""
+
+import argparse
+import functools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+SAMPLES = Path(__file__).resolve().parent.parent / "samples"
+KERNELS = ["add", "softmax", "matmul", "attention"]
+LIBRARIES = ["tilec", "triton"]
+
+Call = Callable[[], Any]
+
+
+def calls_of(library: str) -> dict[str, tuple[Call, Call]]:
+    """For each kernel: one that prepares a call, and one that gives PyTorch's result."""
+    import torch
+
+    x, z, a, q = (
+        torch.randn(shape, dtype=torch.bfloat16).cuda() for shape in [1024, 1024, (1024, 1024), (4, 16, 1024, 128)]
+    )
+    references: dict[str, Call] = {
+        "add": lambda: x + x,
+        "softmax": lambda: a.softmax(-1),
+        "matmul": lambda: a @ a,
+        "attention": lambda: torch.nn.functional.scaled_dot_product_attention(q, q, q, is_causal=True),
+        "other": lambda: a.T,
+    }
+    inputs = {"add": (x, x), "softmax": (a,), "matmul": (a, a), "attention": (q, q, q), "other": (a,)}
+    named: dict[str, dict[str, Any]] = {"add": {"out": z}}
+    if library == "tilec":
+        import tilec
+
+        named["attention"] = {"CAUSAL": True}
+        places = {"add": "elementwise.add", "softmax": "rows.row_softmax", "other": "elementwise.transpose"}
+
+        def find(name: str) -> Any:
+            file, kernel = places.get(name, f"{name}.{name}").split(".")
+            return getattr(tilec.load(SAMPLES / f"{file}.tile"), kernel)
+    else:
+        import triton_kernels
+
+        def find(name: str) -> Any:
+            return getattr(triton_kernels, name)
+
+    def prepare(name: str) -> Call:
+        return functools.partial(find(name), *inputs[name], **named.get(name, {}))
+
+    return {name: (functools.partial(prepare, name), references[name]) for name in inputs}
+
+
+def in_this_process(library: str, names: list[str]) -> dict[str, dict[str, float]]:
+    """Seconds to each kernel's first result, in turn, and then the host's seconds for each further launch."""
+    import torch
+    from measure import check
+
+    calls, ready, first, launch = calls_of(library), {}, {}, {}
+    print(flush=True)  # set up; now wait for this process's turn
+    input()
+    for name in names:
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        ready[name] = calls[name][0]()
+        ready[name]()
+        torch.cuda.synchronize()
+        first[name] = time.perf_counter() - start
+    for name in (name for name in names if name in KERNELS):
+        call, batches = ready[name], []
+        check(call(), calls[name][1]())
+        for _ in range(25):
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(200):  # too few to fill the driver's queue
+                call()
+            batches.append((time.perf_counter() - start) / 200)
+        launch[name] = statistics.median(batches)
+    return {"first": first, "launch": launch}
+
+
+def start_process(library: str, names: list[str], cache: Path) -> subprocess.Popen[str]:
+    """It sets itself up at once, beside the others, and measures when `finish` gives it the machine."""
+    caches = {"TILEC_CACHE_DIR": str(cache), "TRITON_CACHE_DIR": str(cache), "CUDA_CACHE_DISABLE": "1"}
+    environment = {key: value for key, value in os.environ.items() if key != "TILEC_CACHE_URL"} | caches
+    command = [sys.executable, __file__, "--child", library, *names]
+    return subprocess.Popen(command, env=environment, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def finish(process: subprocess.Popen[str]) -> Any:
+    printed = process.communicate("\n")[0]
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return json.loads(printed)
+
+
+def report(row: str, figures: str, met: bool, goal: str) -> None:
+    print(f"{row:34} {figures:46} {'meets' if met else 'SHORT of'} {goal}", flush=True)
+
+
+def versus(row: str, ours: float, theirs: float, unit: str, goal: float) -> None:
+    scale = {"ms": 1e3, "us": 1e6}[unit]
+    figures = f"{ours * scale:7.1f} {unit}, Triton {theirs * scale:7.1f} {unit}: {theirs / ours:5.1f}x"
+    report(row, figures, theirs / ours >= goal, f"{goal}x")
+
+
+def gpu_rows(folder: Path) -> None:
+    def start(library: str, cache: str, *names: str) -> subprocess.Popen[str]:
+        return start_process(library, list(names), folder / f"{library}-{cache}")
+
+    cold = {(library, name): start(library, name, name) for name in KERNELS for library in LIBRARIES}
+    warm = {name: start("tilec", name, name) for name in KERNELS}
+    later = {library: start(library, "all", "other", *KERNELS) for library in LIBRARIES}
+    for process in *cold.values(), *warm.values(), *later.values():
+        assert process.stdout
+        process.stdout.readline()
+
+    for name in KERNELS:
+        ours, theirs = (finish(cold[library, name])["first"][name] for library in LIBRARIES)
+        versus(f"first result, {name}", ours, theirs, "ms", 5)
+    for name in KERNELS:
+        seconds = finish(warm[name])["first"][name]
+        report(f"warm disk cache, {name}", f"{seconds * 1e3:7.1f} ms", seconds <= 2e-3, "2 ms")
+    ours, theirs = (finish(later[library]) for library in LIBRARIES)
+    for name in KERNELS:
+        versus(f"one more kernel, {name}", ours["first"][name], theirs["first"][name], "ms", 1)
+    ours_mean, theirs_mean = (statistics.geometric_mean(each["first"][k] for k in KERNELS) for each in (ours, theirs))
+    versus("one more kernel, geometric mean", ours_mean, theirs_mean, "ms", 2)
+    for name, goal in ("add", 3), ("matmul", 5):
+        versus(f"host time a launch, {name}", ours["launch"][name], theirs["launch"][name], "us", goal)
+
+
+def run_program(*command: str | Path) -> tuple[float, float, str]:
+    """The median seconds and the peak megabytes of the whole process, and what it printed."""
+    seconds, peak = [], 0
+    for _ in range(5):
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+            assert process.stdout
+            printed = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds.append(time.perf_counter() - start)
+        peak = max(peak, usage.ru_maxrss)
+        if status != 0:
+            raise RuntimeError(printed)
+    return statistics.median(seconds), peak * 1024 / 1e6, printed
+
+
+def emit_rows(program: Path, folder: Path) -> None:
+    import tilec
+
+    for file in sorted(SAMPLES.glob("*.tile")):
+        for kernel in dir(tilec.load(file)):
+            seconds, peak, _ = run_program(
+                program, "emit", file, "-k", kernel, "--target", "sm_90", "-o", folder / "k.cu"
+            )
+            met = seconds <= 0.03 and peak <= 50
+            report(f"emit {kernel}", f"{seconds * 1e3:7.1f} ms, {peak:.0f} MB", met, "30 ms, 50 MB")
+    size = program.stat().st_size / 1e6
+    report("size of the program", f"{size:7.1f} MB", size <= 10, "10 MB")
+
+
+def amd_rows(program: Path, folder: Path) -> None:
+    os.environ["TILEC_CACHE_DIR"] = os.devnull  # where nothing can be kept
+    for target in "gfx942", "gfx1100":
+        sample = SAMPLES / "packed.tile", "-k", "pack", "M=100", "N=250"
+        seconds, _, printed = run_program(program, "compile", *sample, "--target", target, "-o", folder / "k.hsaco")
+        report(f"compile pack for {target}", f"{seconds * 1e3:7.1f} ms", seconds <= 0.3, "300 ms")
+        print(f"  {printed.strip()}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="gpu, emit or amd; by default, all")
+    parser.add_argument("--program", type=Path, default=SAMPLES.parent / "build/bin/tilec", help="the tilec command")
+    parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        print(json.dumps(in_this_process(options.child[0], options.child[1:])), flush=True)
+        return
+    sections: dict[str, Callable[[Path], None]] = {
+        "emit": functools.partial(emit_rows, options.program),
+        "gpu": gpu_rows,
+        "amd": functools.partial(amd_rows, options.program),
+    }
+    if unknown := set(options.sections) - sections.keys():
+        parser.error(f"there is no section {min(unknown)}")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.sections or sections:
+            sections[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main()
