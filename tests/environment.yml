@@ -5,5 +5,6 @@ dependencies:
   - doctest=2.5
   - hip-runtime-amd=6.3.3
   - nanobind=2
+  - ninja=1
   - numpy=2
   - python=3.12

@@ -30,28 +30,8 @@ DEVICE tilec_status status_of(cudaError_t error, const char* step, tilec_code co
 
 // ---- Arguments
 
-struct TensorArgument {
+struct TensorArgument : Footprint {
   const char* name;
-  const void* data;
-  int element_bytes, rank;
-  const i64 *sizes, *strides;
-  bool is_empty() const {
-    for (int d = 0; d < rank; ++d)
-      if (sizes[d] == 0) return true;
-    return false;
-  }
-  // The bytes that lie before `data` (side -1), or from it on (side 1).
-  i64 reach(int side) const {
-    i64 elements = side > 0;
-    for (int d = 0; d < rank; ++d)
-      if (sizes[d] > 1 && strides[d] * side > 0) elements += (sizes[d] - 1) * strides[d] * side;
-    return elements * element_bytes;
-  }
-  bool is_dense() const {
-    f64 bytes = element_bytes;
-    for (int d = 0; d < rank; ++d) bytes *= f64(sizes[d]);
-    return bytes == f64(reach(-1) + reach(1));
-  }
 };
 
 DEVICE tilec_status check_tensor(const TensorArgument& tensor, bool is_written) {
@@ -62,49 +42,47 @@ DEVICE tilec_status check_tensor(const TensorArgument& tensor, bool is_written) 
     bytes += (f64(tensor.sizes[d]) - 1) * fabs(f64(tensor.strides[d])) * tensor.element_bytes;
   }
   if (tensor.is_empty()) return {};
-  if (bytes > 0x1p62) return refusal(TILEC_BAD_ARGUMENT, "`%s` spans %g bytes", tensor.name, bytes);
+  if (bytes >= 0x1p60) return refusal(TILEC_BAD_ARGUMENT, "`%s` spans %g bytes", tensor.name, bytes);
   if (tensor.data == nullptr) return refusal(TILEC_BAD_ARGUMENT, "`%s` is a null pointer", tensor.name);
   if (u64(tensor.data) % tensor.element_bytes != 0)
     return refusal(TILEC_BAD_ARGUMENT, "`%s` is at %p, which is not a multiple of its element's %d bytes", tensor.name,
                    tensor.data, tensor.element_bytes);
-  // Two elements coincide if a few steps along one dimension are as long as none, or as one along another.
-  for (int d = 0; is_written && d < tensor.rank; ++d) {
-    if (tensor.sizes[d] == 1) continue;
-    bool overlaps = tensor.strides[d] == 0;
-    for (int e = 0; e < tensor.rank && !overlaps; ++e)
-      overlaps = e != d && tensor.sizes[e] > 1 && tensor.strides[e] % tensor.strides[d] == 0 &&
-                 wrap_abs(tensor.strides[e] / tensor.strides[d]) < tensor.sizes[d];
-    if (overlaps) return refusal(TILEC_BAD_ARGUMENT, "`%s` is written, but overlaps itself", tensor.name);
-  }
+  if (is_written && repeats_an_element(tensor))
+    return refusal(TILEC_BAD_ARGUMENT, "`%s` is written, but overlaps itself", tensor.name);
   return {};
 }
 
-// Views with gaps may interleave, so those count as overlapping only where they start together.
 DEVICE tilec_status check_apart(const TensorArgument& written, const TensorArgument& other, bool may_be_the_same) {
-  if (written.is_empty() || other.is_empty()) return {};
-  const i64 distance = i64(other.data) - i64(written.data);
-  bool same = distance == 0 && written.element_bytes == other.element_bytes && written.rank == other.rank;
-  for (int d = 0; same && d < written.rank; ++d)
-    same = written.sizes[d] == other.sizes[d] && (written.sizes[d] == 1 || written.strides[d] == other.strides[d]);
-  const bool meet = distance - other.reach(-1) < written.reach(1) && -distance - written.reach(-1) < other.reach(1);
-  if (same ? may_be_the_same : distance != 0 && !(meet && written.is_dense() && other.is_dense())) return {};
-  return refusal(TILEC_BAD_ARGUMENT, "`%s` is written, but overlaps `%s`", written.name, other.name);
+  if ((may_be_the_same && are_one_view(written, other)) || !share_a_byte(written, other)) return {};
+  return refusal(TILEC_BAD_ARGUMENT, "`%s` is written, but overlaps `%s`: the first is at %p, the second at %p",
+                 written.name, other.name, written.data, other.data);
 }
 
 // ---- The device
 
 struct Gpu {
-  int cores = 0, shared_bytes = 0;
+  int cores = 0, shared_bytes = 0, reaches_the_host = 0;
   tilec_status trouble = {};  // why a kernel could not even be looked at
 };
 
 DEVICE tilec_status find_gpu(Gpu& gpu) {
   int index = 0;
   TILEC_TRY(status_of(cudaGetDevice(&index), "no device", TILEC_NO_DEVICE));
-  TILEC_TRY(status_of(cudaDeviceGetAttribute(&gpu.cores, cudaDevAttrMultiProcessorCount, index), "no device",
-                      TILEC_NO_DEVICE));
-  return status_of(cudaDeviceGetAttribute(&gpu.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, index),
-                   "no device", TILEC_NO_DEVICE);
+  const auto ask = [&](int& value, cudaDeviceAttr attribute) {
+    return status_of(cudaDeviceGetAttribute(&value, attribute, index), "no device", TILEC_NO_DEVICE);
+  };
+  TILEC_TRY(ask(gpu.cores, cudaDevAttrMultiProcessorCount));
+  TILEC_TRY(ask(gpu.reaches_the_host, cudaDevAttrPageableMemoryAccess));
+  return ask(gpu.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+}
+
+// A kernel that touched memory which the device cannot reach would end the device's context.
+DEVICE tilec_status check_reachable(const Gpu& gpu, const TensorArgument& tensor) {
+  if (gpu.reaches_the_host || tensor.is_empty()) return {};
+  cudaPointerAttributes attributes;
+  TILEC_TRY(status_of(cudaPointerGetAttributes(&attributes, tensor.data), "looking a pointer up"));
+  if (attributes.type != cudaMemoryTypeUnregistered) return {};
+  return refusal(TILEC_BAD_ARGUMENT, "`%s` is at %p, which is not the device's memory", tensor.name, tensor.data);
 }
 
 // Where the compiler was not asked for an architecture that suits a kernel, it is missing or is an empty one.

@@ -1,48 +1,16 @@
 #include "jit/overlap.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace tilec::jit {
 namespace {
 
-/// A sum of strides, each taken from 0 to some number of times.
-class StrideSum {
- public:
-  void add(int64_t stride, int64_t most) {
-    if (stride == 0 || most <= 0) return;
-    const auto place = std::ranges::lower_bound(terms_, std::abs(stride), std::greater{}, &Term::stride);
-    if (place != terms_.end() && place->stride == std::abs(stride)) {
-      place->most += most;
-    } else {
-      terms_.insert(place, {std::abs(stride), most});
-    }
-  }
+using i64 = int64_t;
+#include "device/overlap.cuh"
 
-  bool can_be(int64_t total, size_t first = 0) {
-    int64_t reach = 0;
-    int64_t unit = 0;
-    for (size_t i = first; i < terms_.size(); ++i) {
-      reach += terms_[i].stride * terms_[i].most;
-      unit = std::gcd(unit, terms_[i].stride);
-    }
-    if (total == 0) return true;
-    if (total < 0 || total > reach || total % unit != 0) return false;
-    const auto [stride, most] = terms_[first];
-    const int64_t rest = reach - stride * most;
-    for (int64_t times = std::min(most, total / stride); times >= 0 && total - times * stride <= rest; --times) {
-      if (--patience_ < 0 || can_be(total - times * stride, first + 1)) return true;
-    }
-    return false;
-  }
-
- private:
-  struct Term {
-    int64_t stride, most;
-  };
-  std::vector<Term> terms_;  // the longest stride first
-  int patience_ = 100'000;
-};
+Footprint footprint_of(const TensorView& view) {
+  return {view.data, bytes_of(view.type), view.rank, view.extents.data(), view.strides.data()};
+}
 
 /// Follows a block in order, looking for anything that an in-place update could disturb.
 struct AliasSearch {
@@ -131,43 +99,11 @@ Region region_of(const TensorView& view) {
   return {static_cast<std::byte*>(view.data) + before * element, static_cast<size_t>(span * element)};
 }
 
-bool overlaps_itself(const TensorView& view) {
-  if (view.count() == 0) return false;
-  // Two indices that first differ in dimension d meet if the later dimensions can make up the distance.
-  int64_t later_reach = 0;
-  for (int d = view.rank - 1; d >= 0; --d) {
-    const int64_t stride = std::abs(view.strides[d]);
-    if (view.extents[d] > 1 && stride <= later_reach) {
-      StrideSum sum;
-      sum.add(stride, view.extents[d] - 2);
-      for (int later = d + 1; later < view.rank; ++later) sum.add(view.strides[later], 2 * (view.extents[later] - 1));
-      if (sum.can_be(later_reach - stride)) return true;
-    }
-    later_reach += stride * (view.extents[d] - 1);
-  }
-  return false;
-}
+bool overlaps_itself(const TensorView& view) { return repeats_an_element(footprint_of(view)); }
 
-bool overlap(const TensorView& a, const TensorView& b) {
-  const Region first = region_of(a);
-  const Region second = region_of(b);
-  if (!first.meets(second)) return false;
-  // A shared byte lies some strides above a's lowest byte, and some below b's highest.
-  StrideSum sum;
-  for (const TensorView* view : {&a, &b}) {
-    sum.add(1, bytes_of(view->type) - 1);
-    for (int d = 0; d < view->rank; ++d) sum.add(view->strides[d] * bytes_of(view->type), view->extents[d] - 1);
-  }
-  return sum.can_be(second.start + second.bytes - 1 - first.start);
-}
+bool overlap(const TensorView& a, const TensorView& b) { return share_a_byte(footprint_of(a), footprint_of(b)); }
 
-bool coincide(const TensorView& a, const TensorView& b) {
-  if (a.data != b.data || a.rank != b.rank || bytes_of(a.type) != bytes_of(b.type)) return false;
-  for (int d = 0; d < a.rank; ++d) {
-    if (a.extents[d] != b.extents[d] || (a.extents[d] > 1 && a.strides[d] != b.strides[d])) return false;
-  }
-  return true;
-}
+bool coincide(const TensorView& a, const TensorView& b) { return are_one_view(footprint_of(a), footprint_of(b)); }
 
 std::set<std::pair<size_t, size_t>> harmless_aliases(const Kernel& kernel) {
   std::set<std::pair<size_t, size_t>> pairs;

@@ -151,7 +151,7 @@ bool is_window(const Kernel& kernel, const Symbol& size, const Values& values) {
 }
 
 /// Gives the free sizes large values, then halves the outer ones until every tensor is of a usual size.
-void choose_large_sizes(const Kernel& kernel, const std::vector<Symbol>& free, Values& values) {
+void choose_large_sizes(const Kernel& kernel, const std::vector<Symbol>& free, int64_t row_length, Values& values) {
   constexpr int64_t vector_length = 1 << 26;
   constexpr int64_t side = 4096;
   constexpr int64_t least = 8;
@@ -172,7 +172,7 @@ void choose_large_sizes(const Kernel& kernel, const std::vector<Symbol>& free, V
       for (const Expr& extent : argument.tensor->shape) {
         for (const Symbol& size : missing_from(fixed, extent)) {
           int64_t& value = values.at(size).i;
-          value = std::min(value, side);
+          value = std::min(value, &extent == &argument.tensor->shape.back() ? row_length : side);
           while (shrinking && value > least && too_large()) value /= 2;
         }
       }
@@ -289,7 +289,7 @@ Variant typical_variant(const Function& function, const Kernel& checked, const R
       values[unknown] = convert(Scalar::i64, unknown->type, {.i = 1});
     }
   }
-  choose_large_sizes(checked, free, values);
+  choose_large_sizes(checked, free, recipe.row_length, values);
   meet_requirements(checked, free, values);
   return function.translate(checked, target, values_of(checked, dense_inputs(checked, values)), assume);
 }

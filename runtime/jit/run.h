@@ -48,6 +48,7 @@ struct Recipe {
   std::set<std::string> present = {};  // optional tensors
   std::map<std::string, Integers> integers = {};
   uint64_t seed = 0;
+  int64_t row_length = 4096;  // of a typical tensor, where `sizes` leaves it open
 };
 
 /// Completes the arguments with seeded random inputs. Throws an Error that names any size or scalar that is missing.

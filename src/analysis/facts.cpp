@@ -58,6 +58,13 @@ bool Facts::ask(const Expr& condition, Assume needed) {
   return assume_ >= needed ? answer(closed, true) : is_true(closed);
 }
 
+bool Facts::holds_of_size(const Expr& condition) {
+  const size_t before = assumptions_.size();
+  const bool holds = ask(condition, Assume::sizes);
+  assumes_sizes_ |= assumptions_.size() > before;
+  return holds;
+}
+
 bool Facts::likely(const Expr& condition) {
   return knows(condition) && answer(substitute(condition, definitions_), false);
 }

@@ -29,7 +29,7 @@ class Facts {
 
   /// Whether code may rely on a condition about the arguments' layout, or about how large they are.
   bool holds(const Expr& condition) { return ask(condition, Assume::layout); }
-  bool holds_of_size(const Expr& condition) { return ask(condition, Assume::sizes); }
+  bool holds_of_size(const Expr& condition);
 
   /// Whether the sample meets a condition. Only a choice between right programs may follow from the answer.
   bool likely(const Expr& condition);
@@ -39,6 +39,7 @@ class Facts {
 
   const std::vector<Expr>& assumptions() const { return assumptions_; }
   const std::vector<Expr>& choices() const { return choices_; }
+  bool assumes_sizes() const { return assumes_sizes_; }
 
  private:
   bool ask(const Expr& condition, Assume needed);
@@ -51,6 +52,7 @@ class Facts {
   std::unordered_map<Symbol, std::pair<int64_t, int64_t>> ranges_;
   ExprMap<bool> assumed_, chosen_;
   std::vector<Expr> assumptions_, choices_;
+  bool assumes_sizes_ = false;
 };
 
 }  // namespace tilec

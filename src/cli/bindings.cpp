@@ -1,6 +1,7 @@
 // NAME=VALUE: sizes, scalars, files and recipes for random tensors.
 #include <algorithm>
 #include <charconv>
+#include <sstream>
 
 #include "cli/job.h"
 #include "cli/tensor_files.h"
@@ -88,6 +89,20 @@ std::pair<std::string, std::string> split_binding(const std::string& binding) {
     throw UsageError(Error({}, "'{}' is not of the form NAME=VALUE", binding));
   }
   return {binding.substr(0, binding.find_last_not_of(' ', equals - 1) + 1), binding.substr(equals + 1)};
+}
+
+Sizes parse_shape(const std::string& shape) {
+  Sizes sizes;
+  std::string words = shape;
+  std::erase(words, ' ');
+  std::istringstream stream(words);
+  for (std::string binding; std::getline(stream, binding, ',');) {
+    const auto [name, value] = split_binding(binding);
+    const std::optional<int64_t> size = parse<int64_t>(value);
+    if (!size) throw UsageError(Error({}, "'{}' in the shape '{}' is not an integer", value, shape));
+    if (!sizes.emplace(name, *size).second) throw UsageError(Error({}, "'{}' is given twice in '{}'", name, shape));
+  }
+  return sizes;
 }
 
 jit::Recipe recipe_for(const Request& request, const Declaration& kernel, const std::set<std::string>& ignored) {

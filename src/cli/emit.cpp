@@ -1,4 +1,5 @@
 // `tilec emit`
+#include <algorithm>
 #include <future>
 
 #include "cli/job.h"
@@ -27,37 +28,112 @@ std::string depfile(const Job& job) {
   return rule + "\n";
 }
 
+using Alternatives = std::vector<Alternative>;
+
+/// Whether `first` is `second`'s translation, under the same conditions or under further ones.
+bool are_alike(const Alternative& first, const Alternative& second) {
+  return first.target == second.target && first.schedule == second.schedule &&
+         first.conditions.size() >= second.conditions.size() &&
+         std::equal(second.conditions.begin(), second.conditions.end(), first.conditions.begin(), same);
+}
+
+void add(Alternatives& all, Alternative next) {
+  const bool is_general = next.conditions.empty();
+  if (!is_general) std::erase_if(all, [&](const Alternative& earlier) { return are_alike(earlier, next); });
+  all.push_back(std::move(next));
+}
+
+/// The variants of one kernel for one target.
+class Family {
+ public:
+  Family(const Job& job, const Subject& subject, Kernel checked, const Target& target)
+      : job_(&job), subject_(&subject), checked_(std::move(checked)), target_(&target) {}
+
+  /// What a launch with these sizes would compile, to be taken wherever a launch would take it.
+  Alternatives for_shape(const Sizes& shape) const {
+    const std::vector<std::string> names = jit::size_names(checked_);
+    if (std::ranges::none_of(names, [&](const std::string& name) { return shape.contains(name); })) return {};
+    jit::Recipe recipe = subject_->recipe;
+    for (const auto& [name, size] : shape) recipe.sizes[name] = size;
+    Variant variant = translate(recipe, Assume::sizes);
+    variant.assumptions.insert(variant.assumptions.end(), variant.choices.begin(), variant.choices.end());
+    return {alternative(std::move(variant))};
+  }
+
+  /// For large, dense tensors. A kernel that gains from a bound on a size, as one does that keeps a row on chip, gets a
+  /// variant for each power of two that it gains from, the tightest first, and then one for any size.
+  Alternatives for_dense() const {
+    constexpr int64_t shortest_row = 1024;
+    jit::Recipe recipe = subject_->recipe;
+    const int64_t usual_length = recipe.row_length;
+    Variant usual = translate(recipe, Assume::sizes);
+    if (!usual.assumes_sizes) return {alternative(std::move(usual))};
+    Alternatives all;
+    for (recipe.row_length = shortest_row;; recipe.row_length *= 2) {
+      Variant variant = recipe.row_length == usual_length ? usual : translate(recipe, Assume::sizes);
+      const bool is_last = !variant.assumes_sizes;
+      all.push_back(alternative(std::move(variant)));
+      if (is_last) return all;
+      if (recipe.row_length > usual_length && are_alike(all.back(), all[all.size() - 2])) break;
+    }
+    all.push_back(alternative(translate(subject_->recipe, Assume::layout)));
+    return all;
+  }
+
+  Alternatives for_any() const { return {alternative(translate(subject_->recipe, Assume::nothing))}; }
+
+ private:
+  Variant translate(const jit::Recipe& recipe, Assume assume) const {
+    Variant variant = jit::typical_variant(subject_->function, checked_, recipe, *target_, assume);
+    job_->report("schedule", 0, [&] { return variant.schedule; });
+    return variant;
+  }
+
+  Alternative alternative(Variant variant) const {
+    return {target_, std::move(variant.kernel), std::move(variant.assumptions), std::move(variant.schedule),
+            jit::harmless_aliases(checked_)};
+  }
+
+  const Job* job_;
+  const Subject* subject_;
+  Kernel checked_;
+  const Target* target_;
+};
+
 }  // namespace
 
 void emit(Job& job) {
   const Request& request = job.request;
   const std::vector<Subject> subjects = job.subjects();
   const bool observed = request.time_passes || !request.dumps.empty();  // then in order, and one at a time
+  const std::launch policy = observed ? std::launch::deferred : std::launch::async;
 
-  std::vector<std::vector<std::future<Alternative>>> pending(subjects.size());
+  std::vector<std::vector<std::future<Alternatives>>> pending(subjects.size());
   for (const Target* target : job.targets()) {
     const std::vector<Kernel> kernels = job.check_all(subjects, target);
     for (size_t i = 0; i < subjects.size(); ++i) {
-      for (const auto assume : {TranslateOptions::Assume::layout, TranslateOptions::Assume::nothing}) {
-        const auto translate = [&job, &subject = subjects[i], kernel = kernels[i], target, assume] {
-          Variant variant = jit::typical_variant(subject.function, kernel, subject.recipe, *target, assume);
-          job.report("schedule", 0, [&] { return variant.schedule; });
-          return Alternative{target, std::move(variant.kernel), std::move(variant.assumptions), variant.schedule,
-                             jit::harmless_aliases(kernel)};
-        };
-        pending[i].push_back(std::async(observed ? std::launch::deferred : std::launch::async, translate));
-      }
+      const Family family(job, subjects[i], kernels[i], *target);
+      for (const Sizes& shape : job.shapes())
+        pending[i].push_back(std::async(policy, &Family::for_shape, family, shape));
+      pending[i].push_back(std::async(policy, &Family::for_dense, family));
+      pending[i].push_back(std::async(policy, &Family::for_any, family));
     }
   }
-  std::vector<std::vector<Alternative>> alternatives(subjects.size());
+  std::vector<Alternatives> alternatives(subjects.size());
   for (size_t i = 0; i < subjects.size(); ++i) {
-    for (std::future<Alternative>& alternative : pending[i]) alternatives[i].push_back(alternative.get());
+    for (std::future<Alternatives>& some : pending[i]) {
+      for (Alternative& next : some.get()) add(alternatives[i], std::move(next));
+    }
   }
 
   const jit::Stopwatch watch;
   const Standalone printed = print_standalone(alternatives, {{request.precise, !request.no_fma}, request.prefix});
   job.report("print", watch.seconds(), [&] { return printed.source; });
-  job.write({{request.output, printed.source}, {request.header, printed.header}, {request.depfile, depfile(job)}});
+  job.write({{request.output, printed.source},
+             {request.header, printed.header},
+             {request.depfile, depfile(job)},
+             {request.flags, printed.flags + "\n"},
+             {request.unused, job.unused_names()}});
   if (request.output.empty()) print(printed.source);
 }
 

@@ -20,6 +20,10 @@ bool has_argument(const Declaration& kernel, const std::string& name) {
   return std::ranges::count(kernel.slots, name, &Declaration::Slot::name) > 0;
 }
 
+bool has_parameter(const ParsedModule& module, const std::string& name) {
+  return std::ranges::any_of(module.kernels(), [&](const Declaration& kernel) { return has(kernel.parameters, name); });
+}
+
 /// Looks a name up, and blames the command line if that fails.
 template <class Lookup>
 decltype(auto) as_usage(const Lookup& lookup) {
@@ -63,7 +67,17 @@ void print(const std::string& output) {
 
 void print_diagnostic(const std::string& lines) { std::fwrite(lines.data(), 1, lines.size(), stderr); }
 
-Job::Job(const Request& request) : request(request), module_(load()) {}
+Job::Job(const Request& request) : request(request), module_(load()) {
+  for (const std::string& shape : request.shapes) {
+    for (const auto& [name, size] : shapes_.emplace_back(parse_shape(shape))) {
+      if (has_parameter(module(), name)) {
+        throw UsageError(Error({}, "'{}' is a compile-time parameter, and cannot differ between shapes", name)
+                             .help("set it with -D {}={}", name, size));
+      }
+      sizes_.insert(name);
+    }
+  }
+}
 
 jit::Module Job::load() const {
   std::vector<std::string> stages = pass_names();
@@ -92,7 +106,11 @@ jit::Options Job::options() {
   jit::Options options{.settings = request.settings, .print = {request.precise, !request.no_fma}};
   for (const std::string& define : request.defines) {
     const auto [name, value] = split_binding(define);
-    options.defines[name] = value;
+    if (request.unused.empty() || has_parameter(module(), name)) {
+      options.defines[name] = value;
+    } else {
+      unused_.insert(name);
+    }
   }
   options.checked = [this](const Kernel& checked, double seconds) {
     const std::scoped_lock lock(mutex_);
@@ -118,9 +136,13 @@ jit::Options Job::options() {
 std::vector<Subject> Job::subjects(const std::vector<std::string>& names) {
   std::vector<Declaration> selected;
   for (const std::string& name : names) {
-    if (std::ranges::count(selected, name, &Declaration::name) == 0)
+    if (!request.unused.empty() && std::ranges::count(module().kernels(), name, &Declaration::name) == 0) {
+      unused_.insert(name);
+    } else if (std::ranges::count(selected, name, &Declaration::name) == 0) {
       selected.push_back(module_.kernel(name).declaration());
+    }
   }
+  if (selected.empty()) throw Error({}, "{} has none of the kernels {}", request.file, join(names));
   std::vector<Subject> subjects;
   for (const Declaration& kernel : selected) {
     std::set<std::string> for_others;
@@ -133,7 +155,11 @@ std::vector<Subject> Job::subjects(const std::vector<std::string>& names) {
         return std::ranges::any_of(other.slots, [&](const auto& slot) { return slot.name == name && slot.is_tensor; });
       };
       if (std::ranges::none_of(selected, declares)) sizes_.insert(name);
-      if (!declares(kernel) && std::ranges::any_of(selected, has_tensor)) for_others.insert(name);
+      const bool may_be_another_files =
+          !request.unused.empty() && std::ranges::none_of(selected, declares) && split_binding(binding).second == "on";
+      if (may_be_another_files || (!declares(kernel) && std::ranges::any_of(selected, has_tensor))) {
+        for_others.insert(name);
+      }
     }
     subjects.push_back({module_.kernel(kernel.name, options()), recipe_for(request, kernel, for_others)});
   }
@@ -166,6 +192,8 @@ void Job::check_sizes(const std::vector<Kernel>& kernels) const {
   }
   for (const std::string& name : sizes_) {
     if (known.contains(name)) continue;
+    unused_.insert(name);
+    if (!request.unused.empty()) continue;
     throw Error({}, "there is no size or argument '{}'", name)
         .help("the sizes and scalars are: {}", known.empty() ? "none" : join({known.begin(), known.end()}));
   }
@@ -188,9 +216,16 @@ std::vector<Kernel> Job::check_all(const std::vector<Subject>& subjects, const T
   return kernels;
 }
 
+std::string Job::unused_names() const {
+  std::string lines;
+  for (const std::string& name : unused_) lines += name + "\n";
+  return lines;
+}
+
 std::vector<const Target*> Job::targets() const {
   std::vector<const Target*> targets;
-  for (const std::string& name : std::set(request.targets.begin(), request.targets.end())) {
+  // Backwards, so that sm_80 is tried before `portable`.
+  for (const std::string& name : std::set(request.targets.begin(), request.targets.end(), std::greater())) {
     targets.push_back(&target_named(name));
   }
   if (targets.empty()) targets.push_back(jit::gpu_count() > 0 ? jit::gpu().target() : &portable_target());

@@ -14,6 +14,8 @@ struct Subject {
   jit::Recipe recipe;
 };
 
+using Sizes = std::map<std::string, int64_t>;
+
 struct OutputFile {
   std::string path, contents;
 };
@@ -32,6 +34,12 @@ class Job {
   Subject subject();
   /// Each subject's checked kernel. Throws the errors of all as one.
   std::vector<Kernel> check_all(const std::vector<Subject>& subjects, const Target* target) const;
+
+  /// With --unused: the kernels, parameters and sizes that were named but that the file lacks, one to a line.
+  std::string unused_names() const;
+
+  /// The sizes of each --shape.
+  const std::vector<Sizes>& shapes() const { return shapes_; }
 
   /// Those named by --target, or else the GPU's, or else the portable one.
   std::vector<const Target*> targets() const;
@@ -52,6 +60,8 @@ class Job {
   jit::Options options();
 
   jit::Module module_;
+  std::vector<Sizes> shapes_;
+  mutable std::set<std::string> unused_;
   std::set<std::string> sizes_;  // the bindings that name no argument or parameter
   std::mutex mutex_;
   std::set<std::string> checked_, warnings_;  // already reported
@@ -59,6 +69,9 @@ class Job {
 
 /// Splits NAME=VALUE.
 std::pair<std::string, std::string> split_binding(const std::string& binding);
+
+/// Reads `M=16,N=4096`.
+Sizes parse_shape(const std::string& shape);
 
 /// What the bindings and --inputs say of one kernel. A name that is none of its arguments is taken for a size.
 jit::Recipe recipe_for(const Request& request, const Declaration& kernel, const std::set<std::string>& ignored);

@@ -58,6 +58,10 @@ int main(int argc, char** argv) {
   emitting.add_option("--depfile", request.depfile, "Also write the files read, as a Make rule")
       ->type_name("out.d")
       ->needs("--output");
+  emitting.add_option("--flags", request.flags, "Also write the options for nvcc or hipcc")->type_name("FILE");
+  emitting.add_option("--unused", request.unused, "List the names given that the file lacks, and do not refuse them")
+      ->type_name("FILE");
+  add_list(emitting, "--shape", request.shapes, "M=16,N=4096", "Add a variant that is scheduled for these sizes");
   emitting.add_option("--prefix", request.prefix, "Start every external name with this")->type_name("NAME");
 
   CLI::App& compiling = add_command("compile", compile, "Compile, and print registers, spills and shared memory");

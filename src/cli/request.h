@@ -12,10 +12,10 @@ namespace tilec::cli {
 struct Request {
   std::string file;
   std::vector<std::string> bindings;  // NAME=VALUE
-  std::vector<std::string> kernels, defines, include_directories, settings, schedules, targets, dumps;
+  std::vector<std::string> kernels, defines, include_directories, settings, schedules, targets, shapes, dumps;
   bool precise = false, no_fma = false, time_passes = false;
 
-  std::string output, header, depfile, prefix, source;
+  std::string output, header, depfile, flags, unused, prefix, source;
   std::string inputs, device = "auto";
   uint64_t seed = 0;
   bool check = false;

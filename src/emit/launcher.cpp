@@ -73,10 +73,11 @@ void LauncherPrinter::add(const std::vector<const Alternative*>& alternatives) {
   if (!record_positions_.empty()) out_.line(text("TILEC_TRY({}());", failure));
   gpu_ = out_.names().fresh("gpu");
   bind_arguments(first);
-  check_tensors(*alternatives.front());
+  const std::vector<std::string> views = check_tensors(*alternatives.front());
   plan(first.signature);
   out_.line(text("Gpu {};", gpu_));
   out_.line(text("TILEC_TRY(find_gpu({}));", gpu_));
+  for (const std::string& view : views) out_.line(text("TILEC_TRY(check_reachable({}, {}));", gpu_, view));
 
   std::vector<std::string> architectures;
   for (const Alternative* alternative : alternatives) {
@@ -174,7 +175,8 @@ void LauncherPrinter::bind_tensor(const Tensor& tensor, const std::string& view)
   }
 }
 
-void LauncherPrinter::check_tensors(const Alternative& first) {
+/// Returns the names of the tensors' views.
+std::vector<std::string> LauncherPrinter::check_tensors(const Alternative& first) {
   const std::vector<Argument>& arguments = first.kernel.arguments;
   std::vector<std::string> views(arguments.size());
   const auto is_written = [&](size_t i) { return arguments[i].tensor->role != Role::input; };
@@ -183,9 +185,9 @@ void LauncherPrinter::check_tensors(const Alternative& first) {
     if (!tensor) continue;
     views[i] = out_.names().fresh(arguments_[i] + "_view");
     const size_t rank = tensor->extents.size();
-    out_.line(text("const TensorArgument {} = {{{}, {}.data, {}, {}, {}}};", views[i], as_literal(tensor->name),
-                   arguments_[i], bytes_of(tensor->type), rank,
-                   rank == 0 ? "nullptr, nullptr" : text("{0}.sizes, {0}.strides", arguments_[i])));
+    const std::string shape = rank == 0 ? "nullptr, nullptr" : text("{0}.sizes, {0}.strides", arguments_[i]);
+    out_.line(text("const TensorArgument {} = {{{{{}.data, {}, {}, {}}}, {}}};", views[i], arguments_[i],
+                   bytes_of(tensor->type), rank, shape, as_literal(tensor->name)));
     out_.line(text("TILEC_TRY(check_tensor({}, {}));", views[i], is_written(i)));
     for (size_t j = 0; j < i; ++j) {
       if (views[j].empty() || !(is_written(i) || is_written(j))) continue;
@@ -194,6 +196,8 @@ void LauncherPrinter::check_tensors(const Alternative& first) {
                      first.harmless_aliases.contains({other, written})));
     }
   }
+  std::erase(views, "");
+  return views;
 }
 
 void LauncherPrinter::attempt(const Alternative& alternative) {

@@ -27,6 +27,9 @@ constexpr std::string_view hopper_file =
 constexpr std::string_view amd_file =
 #include "device/amd.cuh.inc"
     ;
+constexpr std::string_view overlap_file =
+#include "device/overlap.cuh.inc"
+    ;
 constexpr std::string_view host_file =
 #include "device/host.cuh.inc"
     ;
@@ -85,7 +88,7 @@ const Library& Library::of(Platform platform) {
     static const Library amd({types_file, math_file, arithmetic_file, memory_file, amd_file});
     return amd;
   }
-  static const Library host({types_file, arithmetic_file, host_file});
+  static const Library host({types_file, arithmetic_file, overlap_file, host_file});
   return host;
 }
 

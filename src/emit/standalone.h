@@ -25,6 +25,7 @@ struct StandaloneOptions {
 struct Standalone {
   std::string source;  // does not include the header
   std::string header;
+  std::string flags;  // for nvcc or hipcc: the architectures that the targets ask for
 };
 
 /// Each kernel has its alternatives. The launcher tries later targets before earlier ones, and those of one target in

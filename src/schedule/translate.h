@@ -23,6 +23,7 @@ struct Variant {
   std::vector<Expr> assumptions;  // the variant is right only where these hold
   std::vector<Expr> choices;      // where these hold too, translating again would give this same variant
   std::string schedule;           // every choice made, as the lines of a `schedule`
+  bool assumes_sizes = false;     // whether it relies on more than Assume::layout allows
 };
 
 Variant translate(const Kernel& checked, const Target& target, const TranslateOptions& options);

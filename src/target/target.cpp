@@ -66,6 +66,7 @@ std::vector<std::string> target_names() {
 }
 
 const Target& target_named(const std::string& name) {
+  if (name == "portable") return portable_target();
   for (const Target& target : targets()) {
     if (target.name == name) return target;
   }

@@ -38,6 +38,14 @@ static void refuse_bad_arguments(void) {
   expect(matmul_launch(a, b, (tilec_tensor2){c.data, {2, 2}, {1, 1}}, NULL), TILEC_BAD_ARGUMENT, "overlaps itself");
   expect(matmul_launch(a, b, (tilec_tensor2){c.data, {2, 2}, {0, 1}}, NULL), TILEC_BAD_ARGUMENT, "overlaps itself");
   expect(matmul_launch((tilec_tensor2){a.data, {2, 4}, {INT64_MAX, 1}}, b, c, NULL), TILEC_BAD_ARGUMENT, "`a` spans");
+
+  // Views with gaps: a column of `a` may be written over, or the gaps between its rows may.
+  const tilec_tensor2 pitched = {memory, {2, 4}, {8, 1}};
+  expect(matmul_launch(pitched, b, (tilec_tensor2){(uint16_t*)memory + 3, {2, 2}, {8, 1}}, NULL), TILEC_BAD_ARGUMENT,
+         "overlaps `a`");
+  expect(matmul_launch(pitched, matrix(b.data, 4, 3), (tilec_tensor2){(uint16_t*)memory + 4, {2, 2}, {8, 1}}, NULL),
+         TILEC_BAD_ARGUMENT, "must be N = 3");
+  expect(matmul_launch(a, b, (tilec_tensor2){c.data, {4, 3}, {2, 3}}, NULL), TILEC_BAD_ARGUMENT, "overlaps itself");
 }
 
 // Small integers, whose sums bf16 holds exactly.

@@ -1,0 +1,98 @@
+// Which variants `tilec emit` puts in a file, and what it writes for a build system.
+#include "cli/workspace.h"
+
+namespace tilec::test {
+namespace {
+
+using doctest::Contains;
+
+int count_of(const std::string& source, const std::string& words) {
+  int count = 0;
+  for (size_t at = source.find(words); at != std::string::npos; at = source.find(words, at + 1)) ++count;
+  return count;
+}
+
+std::string emitted(const Workspace& folder, const std::string& arguments) {
+  return folder.succeed("emit " + arguments).c_str();
+}
+
+void check_refused(const Workspace& folder, const std::string& arguments, int status, const char* words) {
+  const Outcome outcome = folder.tilec("emit " + arguments);
+  CHECK(outcome.status == status);
+  CHECK(outcome.diagnostics == Contains(words));
+}
+
+constexpr const char* scheduled_source = R"(
+kernel copy<T = f32>(x: T[N], extra: T[N]?) -> (y: T[N]) { parallel n in tiles(N) { y[n] = x[n]; } }
+schedule copy when N < 2000 { n.tile = 256; }
+schedule copy { n.tile = 2048; }
+)";
+
+TEST_CASE("each target gets a variant for each shape that needs one, for dense tensors and for any") {
+  const Workspace folder;
+  folder.write("copy.tile", scheduled_source);
+  const std::string source =
+      emitted(folder, "copy.tile --target sm_80,sm_90 --shape N=1024 --shape 'N = 1536' --shape N=1048576");
+  for (const std::string target : {"sm_80", "sm_90"}) {
+    CHECK(count_of(source, "for " + target + ", on suitable") == 2);
+    CHECK(count_of(source, "for " + target + ", on any") == 1);
+  }
+  const std::string launcher = source.substr(source.find("tilec_status copy_launch("));
+  CHECK(launcher.find("< 2000") < launcher.find("copy_sm_90_kernel,"));
+  CHECK(launcher.find("copy_sm_90_kernel,") < launcher.find("copy_sm_90_kernel_2,"));
+  CHECK(launcher.find("copy_sm_90_kernel_2,") < launcher.find("copy_sm_90_general_kernel,"));
+  CHECK(launcher.rfind("copy_sm_90_general_kernel,") < launcher.find("copy_sm_80_kernel,"));
+
+  // A shape that is less aligned keeps a variant of its own.
+  CHECK(count_of(emitted(folder, "samples/matmul.tile -k matmul --target sm_80 --shape M=4095,N=4097,K=4099"),
+                 "on suitable") == 2);
+}
+
+TEST_CASE("a wrong shape is refused") {
+  const Workspace folder;
+  folder.write("copy.tile", scheduled_source);
+  check_refused(folder, "copy.tile --shape Q=1", 1, "no size or argument 'Q'");
+  check_refused(folder, "copy.tile --shape N=-1", 1, "cannot be -1");
+  check_refused(folder, "copy.tile --shape N=big", 2, "is not an integer");
+  check_refused(folder, "copy.tile --shape N=1,N=2", 2, "given twice");
+  check_refused(folder, "copy.tile --shape N", 2, "NAME=VALUE");
+  check_refused(folder, "copy.tile --shape T=1", 2, "-D T=1");
+}
+
+TEST_CASE("rows that a launch would keep on chip get the schedule that it would choose") {
+  const Workspace folder;
+  const std::string kernel = "samples/rows.tile -k row_softmax --target sm_90 ";
+  const std::string source = emitted(folder, kernel);
+  for (const char* sizes : {"M=4096 N=1024", "M=4096 N=4096", "M=4096 N=5120"}) {
+    // With its sizes given, the first variant is the run-time one.
+    const std::string exact = emitted(folder, kernel + sizes);
+    const size_t start = exact.find("on suitable");
+    CHECK_MESSAGE(count_of(source, exact.substr(start, exact.find("#if", start) - start)) > 0, sizes);
+  }
+  CHECK(count_of(emitted(folder, kernel + "N=4096"), "on suitable") == 2);
+}
+
+TEST_CASE("the flags give each target machine code, and later cards PTX") {
+  const Workspace folder;
+  folder.write("copy.tile", scheduled_source);
+  folder.succeed("emit copy.tile --target sm_90,portable --flags flags");
+  CHECK(folder.read("flags") ==
+        "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a "
+        "-gencode=arch=compute_80,code=compute_80\n");
+  folder.succeed("emit copy.tile --target gfx942 --flags flags");
+  CHECK(folder.read("flags") == "--offload-arch=gfx942\n");
+}
+
+TEST_CASE("names that the file lacks can be listed instead of refused") {
+  const Workspace folder;
+  folder.write("copy.tile", scheduled_source);
+  folder.succeed(
+      "emit copy.tile --target sm_80 --unused names --header copy.h -k copy -k other -D T=f16 -D D=128 "
+      "--shape N=64,S=1 L=2 extra=on bias=on");
+  CHECK(folder.read("names") == "D\nL\nS\nbias\nother\n");
+  CHECK(count_of(folder.read("copy.h"), "extra: f16[N]") == 1);
+  check_refused(folder, "copy.tile --unused names -k other", 1, "none of the kernels other");
+}
+
+}  // namespace
+}  // namespace tilec::test

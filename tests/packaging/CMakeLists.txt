@@ -1,0 +1,10 @@
+# Runs a script on this build, which it installs. Ninja is among the dependencies.
+function(tilec_packaging_test name script)
+  add_test(NAME packaging/${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR} ${ARGN})
+  set_tests_properties(packaging/${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS slow
+                       ENVIRONMENT_MODIFICATION PATH=path_list_append:${TILEC_DEPENDENCY_PREFIX}/bin)
+endfunction()
+
+tilec_packaging_test(archive archive.sh)
+tilec_packaging_test(make rebuilds.sh "Unix Makefiles")
+tilec_packaging_test(ninja rebuilds.sh Ninja)
