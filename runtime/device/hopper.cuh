@@ -162,3 +162,43 @@ template <int COUNT> DEVICE void pin(void* registers) {
     write((u32*)registers + i, bits);
   }
 }
+
+// ---- Clusters
+
+DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// Stores to the same shared address in another block of the cluster.
+template <class T> DEVICE void write_remote(u32 address, i32 rank, T value) {
+  u32 remote;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(address), "r"(rank));
+  if constexpr (sizeof(T) == 8) asm volatile("st.shared::cluster.b64 [%0], %1;" ::"r"(remote), "l"(u64(bits_of(value))) : "memory");
+  if constexpr (sizeof(T) == 4) asm volatile("st.shared::cluster.b32 [%0], %1;" ::"r"(remote), "r"(u32(bits_of(value))) : "memory");
+  if constexpr (sizeof(T) == 2) asm volatile("st.shared::cluster.b16 [%0], %1;" ::"r"(remote), "h"(u16(bits_of(value))) : "memory");
+  if constexpr (sizeof(T) == 1) asm volatile("st.shared::cluster.b8 [%0], %1;" ::"r"(remote), "h"(u16(bits_of(value))) : "memory");
+}
+
+// ---- Two halves at once
+
+DEVICE void add_pair(f16* to, const f16* a, const f16* b) {
+  asm("add.rn.f16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
+}
+
+DEVICE void add_pair(bf16* to, const bf16* a, const bf16* b) {
+  asm("add.rn.bf16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
+}
+
+DEVICE void sub_pair(f16* to, const f16* a, const f16* b) {
+  asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
+}
+
+DEVICE void sub_pair(bf16* to, const bf16* a, const bf16* b) {
+  asm("sub.rn.bf16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
+}
+
+DEVICE void mul_pair(f16* to, const f16* a, const f16* b) {
+  asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
+}
+
+DEVICE void mul_pair(bf16* to, const bf16* a, const bf16* b) {
+  asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
+}

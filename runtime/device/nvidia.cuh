@@ -197,3 +197,24 @@ DEVICE f32 fast_log2(f32 x) { asm("lg2.approx.f32 %0, %0;" : "+f"(x)); return x;
 DEVICE f32 fast_sqrt(f32 x) { asm("sqrt.approx.f32 %0, %0;" : "+f"(x)); return x; }
 
 DEVICE f32 fast_rsqrt(f32 x) { asm("rsqrt.approx.f32 %0, %0;" : "+f"(x)); return x; }
+
+// ---- 16 bytes of global memory, which the caches should give up first or last
+
+template <bool FIRST> DEVICE void load_evicting(void* to, const void* from) {
+  u32 w[4];
+  if constexpr (FIRST) {
+    asm volatile("ld.global.cs.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(from) : "memory");
+  } else {
+    asm volatile("ld.global.L1::evict_last.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(from) : "memory");
+  }
+  for (int i = 0; i < 4; ++i) write((u32*)to + i, w[i]);
+}
+
+template <bool FIRST> DEVICE void store_evicting(void* to, const void* from) {
+  const u32 a = word(from), b = word((const u32*)from + 1), c = word((const u32*)from + 2), d = word((const u32*)from + 3);
+  if constexpr (FIRST) {
+    asm volatile("st.global.cs.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(a), "r"(b), "r"(c), "r"(d) : "memory");
+  } else {
+    asm volatile("st.global.L1::evict_last.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(a), "r"(b), "r"(c), "r"(d) : "memory");
+  }
+}

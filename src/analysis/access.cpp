@@ -6,27 +6,33 @@ namespace tilec {
 namespace {
 
 constexpr int kVectorBytes = 16;
+constexpr int kLongestStep = 1 << 16;
 
 /// Whether every row starts on a boundary of so many bytes.
-bool rows_are_aligned(const Tensor& tensor, size_t unit, int bytes, Facts& facts) {
+bool rows_are_aligned(const Access& access, size_t unit, int bytes, Facts& facts) {
+  const Tensor& tensor = access.tensor;
   Expr aligned = equals(ref(tensor->address) % bytes, integer(0));
   for (size_t d = 0; d < tensor->strides.size(); ++d) {
-    if (d != unit)
-      aligned = both(aligned, equals(ref(tensor->strides[d]) % (bytes / bytes_of(tensor->type)), integer(0)));
+    if (d == unit || integer_value(access.indices[d]) == 0) continue;
+    aligned = both(aligned, equals(ref(tensor->strides[d]) % (bytes / bytes_of(tensor->type)), integer(0)));
   }
   return facts.holds(aligned);
 }
 
-/// Writes the axis as `width * group + within` and looks at what depends on `within`.
-std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t unit, int width, Bounds& bounds) {
+/// Writes the axis as `(width * group + within) * step + between` and looks at what depends on `within`.
+std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t unit, int width, int step,
+                                Bounds& bounds) {
   const Symbol group = make_symbol("group", Scalar::index);
   const Symbol within = make_symbol("within", Scalar::index);
-  bounds.confine(ref(group), integer(0), integer(axis->size / width));
+  const Expr between = step == 1 ? integer(0) : ref(make_symbol("between", Scalar::index));
+  if (step > 1) bounds.confine(between, integer(0), integer(step));
+  bounds.confine(ref(group), integer(0), integer(axis->size / (width * step)));
   bounds.confine(ref(within), integer(0), integer(width));
   const auto split = [&](const Expr& expr) {
     if (!contains(expr->axes, axis)) return expr;
     return bounds.simplified(rewrite(expr, [&](const Expr& part) {
-      return part->op == Op::axis_index && part->axis() == axis ? ref(group) * width + ref(within) : nullptr;
+      return part->op == Op::axis_index && part->axis() == axis ? (ref(group) * width + ref(within)) * step + between
+                                                                : nullptr;
     }));
   };
   const auto varies = [&](const Expr& expr) { return mentions(expr, within) || contains(expr->axes, axis); };
@@ -39,9 +45,8 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
     if (d == unit ? sum.factor_of(ref(within)) != 1 || varies(start.expr()) : varies(index)) return std::nullopt;
   }
   if (!bounds.multiple_of(start, width)) return std::nullopt;
-  if (access.is_on_chip()
-          ? *integer_value(access.tensor->shape.back()) % width != 0
-          : !rows_are_aligned(access.tensor, unit, width * bits_of(access.tensor->type) / 8, bounds.facts())) {
+  if (access.is_on_chip() ? *integer_value(access.tensor->shape.back()) % width != 0
+                          : !rows_are_aligned(access, unit, width * bits_of(access.tensor->type) / 8, bounds.facts())) {
     return std::nullopt;
   }
 
@@ -86,18 +91,53 @@ Expr stride_of(const Tensor& tensor, size_t dimension, Facts& facts) {
   return unit_dimension(tensor, facts) == dimension && facts.holds(equals(stride, integer(1))) ? integer(1) : stride;
 }
 
-Axis contiguous_axis(const Access& access, Facts& facts) {
+Axis contiguous_axis(const Access& access, Facts& facts) { return contiguous_digit(access, facts).axis; }
+
+std::vector<Digit> memory_order(const Access& access, std::vector<Digit> digits, Facts& facts) {
   const std::optional<size_t> unit = unit_dimension(access.tensor, facts);
-  if (!unit) return nullptr;
-  const std::function<Axis(const Expr&)> fastest = [&](const Expr& index) -> Axis {
+  // How far a digit leads from the origin: in which dimension, fastest first, and by how much.
+  const auto distance = [&](const Digit& digit) {
+    std::pair<size_t, int64_t> farthest{0, 0};
+    for (size_t d = 0; d < access.indices.size(); ++d) {
+      if (!contains(access.indices[d]->axes, digit.axis)) continue;
+      const auto at = [&](int64_t position) {
+        return integer_value(rewrite(access.indices[d], [&](const Expr& part) -> Expr {
+          if (part->op == Op::axis_index) return integer(part->axis() == digit.axis ? position : 0);
+          return part->op == Op::ref && part->axes.empty() ? zero(part->type) : nullptr;
+        }));
+      };
+      const std::optional<int64_t> from = at(0);
+      const std::optional<int64_t> to = at(digit.stride);
+      const int64_t step =
+          from && to ? static_cast<int64_t>((static_cast<uint64_t>(*to) - *from) % Facts::kSmall) : digit.stride;
+      if (step != 0) farthest = std::max(farthest, {d == unit ? 1 : 1 + access.indices.size() - d, step});
+    }
+    return farthest.first == 0 ? std::pair<size_t, int64_t>{SIZE_MAX, 0} : farthest;
+  };
+  std::vector<std::pair<std::pair<size_t, int64_t>, size_t>> keys;
+  keys.reserve(digits.size());
+  for (const Digit& digit : digits) keys.emplace_back(distance(digit), keys.size());
+  std::sort(keys.begin(), keys.end());
+  const std::vector<Digit> unsorted = digits;
+  for (size_t i = 0; i < keys.size(); ++i) digits[i] = unsorted[keys[i].second];
+  return digits;
+}
+
+Digit contiguous_digit(const Access& access, Facts& facts) {
+  const std::optional<size_t> unit = unit_dimension(access.tensor, facts);
+  if (!unit) return {};
+  const std::function<Digit(const Expr&)> fastest = [&](const Expr& index) -> Digit {
     for (const Linear::Term& term : Linear(index).terms) {
       if (term.factor != 1) continue;
-      if (term.atom->op == Op::axis_index) return term.atom->axis();
+      if (term.atom->op == Op::axis_index) return {term.atom->axis(), 1};
       // An encoding's digit: neighbours are close, if not always side by side.
       const bool is_digit = term.atom->op == Op::mod || term.atom->op == Op::div || term.atom->op == Op::bit_xor;
-      if (Axis axis = is_digit ? fastest(term.atom->args[0]) : nullptr) return axis;
+      Digit digit = is_digit ? fastest(term.atom->args[0]) : Digit();
+      const int64_t divisor = term.atom->op == Op::div ? integer_value(term.atom->args[1]).value_or(1) : 1;
+      if (divisor > 1 && divisor <= kLongestStep && digit.stride == 1) digit.stride = static_cast<int>(divisor);
+      if (digit.axis) return digit;
     }
-    return nullptr;
+    return {};
   };
   return fastest(access.indices[*unit]);
 }
@@ -109,9 +149,10 @@ Vector widest_vector(const Access& access, const Axis& axis, int limit, Bounds& 
   // Registers and global memory pack 4-bit elements, along the last dimension; on chip each has a byte.
   if (bits_of(tensor->type) == 4 && (access.is_on_chip() || *unit + 1 != access.indices.size())) return {};
   if (!access.is_on_chip() && !integer_value(stride_of(tensor, *unit, bounds.facts()))) return {};
+  const int step = std::max(contiguous_digit(access, bounds.facts()).stride, 1);
   for (int width = std::min(limit, kVectorBytes / bytes_of(tensor->type)); width > 1; width /= 2) {
-    if (axis->size % width != 0) continue;
-    if (const std::optional<Vector> vector = vector_of(access, axis, *unit, width, bounds)) return *vector;
+    if (axis->size % (width * step) != 0) continue;
+    if (const std::optional<Vector> vector = vector_of(access, axis, *unit, width, step, bounds)) return *vector;
   }
   return {};
 }
@@ -150,7 +191,8 @@ std::optional<Box> box_of(const Access& access, Bounds& bounds) {
   }
   const int per_vector = kVectorBytes / bytes_of(tensor->type);
   if (!box.along[0] || !bounds.multiple_of(Linear(box.corner[0]), per_vector)) return {};
-  if (!facts.holds(mappable) || !rows_are_aligned(tensor, *unit, kVectorBytes, facts)) return {};
+  const Access anywhere{tensor, std::vector(access.indices.size(), integer(1))};
+  if (!facts.holds(mappable) || !rows_are_aligned(anywhere, *unit, kVectorBytes, facts)) return {};
   // A store clips its rows only to whole vectors.
   if (access.writes && !facts.holds(equals(ref(tensor->extents[*unit]) % per_vector, integer(0)))) return {};
   for (const Expr& part : conjuncts(access.mask)) {

@@ -27,6 +27,11 @@ std::optional<size_t> unit_dimension(const Tensor& tensor, Facts& facts);
 
 /// The axis along which neighbours most likely lie side by side, or null.
 Axis contiguous_axis(const Access& access, Facts& facts);
+/// The same, with the step along it that leads to the next element in memory. Only an encoding makes that more than 1.
+Digit contiguous_digit(const Access& access, Facts& facts);
+
+/// Sorts digits by how far they most likely lead through memory.
+std::vector<Digit> memory_order(const Access& access, std::vector<Digit> digits, Facts& facts);
 
 struct Vector {
   int width = 1;

@@ -20,14 +20,6 @@ std::vector<Digit> take(std::vector<Digit>& pool, int count) {
   return taken;
 }
 
-std::vector<Digit> all_digits(const Axes& order) {
-  std::vector<Digit> pool;
-  for (const Axis& axis : order) {
-    for (const Digit& digit : digits_of(axis, 1, axis->size)) pool.push_back(digit);
-  }
-  return pool;
-}
-
 }  // namespace
 
 std::vector<Digit> digits_of(const Axis& axis, int from, int to) {
@@ -36,6 +28,14 @@ std::vector<Digit> digits_of(const Axis& axis, int from, int to) {
     digits.push_back({axis, stride, to / stride % 2 == 0 ? 2 : to / stride});
   }
   return digits;
+}
+
+std::vector<Digit> all_digits(const Axes& order) {
+  std::vector<Digit> pool;
+  for (const Axis& axis : order) {
+    for (const Digit& digit : digits_of(axis, 1, axis->size)) pool.push_back(digit);
+  }
+  return pool;
 }
 
 int count_of(const std::vector<Digit>& digits) {
@@ -73,27 +73,26 @@ Axis leading_axis(const Layout& layout) {
   return nullptr;
 }
 
-int run_along(const std::vector<Digit>& digits, const Axis& axis) {
+int run_along(const std::vector<Digit>& digits, const Axis& axis, int step) {
   int run = 1;
   for (const Digit& digit : digits) {
-    if (digit != Digit{axis, run}) break;
+    if (digit != Digit{axis, run * step}) break;
     run *= 2;
   }
   return run;
 }
 
-Layout led_by(Layout layout, const Axis& axis, int limit) {
+Layout led_by(Layout layout, const Axis& axis, int limit, int step) {
   auto next = layout.registers.begin();
   for (int stride = 1; stride < limit; stride *= 2, ++next) {
-    const auto digit = std::find(next, layout.registers.end(), Digit{axis, stride});
+    const auto digit = std::find(next, layout.registers.end(), Digit{axis, stride * step});
     if (digit == layout.registers.end()) break;
     std::rotate(next, digit, digit + 1);
   }
   return layout;
 }
 
-Layout coalesced(const Axes& order, int vector, int lanes, int warps) {
-  std::vector<Digit> pool = all_digits(order);
+Layout coalesced(std::vector<Digit> pool, int vector, int lanes, int warps) {
   Layout layout;
   layout.registers = take(pool, vector);
   std::erase(layout.registers, Digit{});
@@ -110,7 +109,7 @@ Layout stretched(const Axis& axis, const Axes& others, int lanes, int warps) {
   const int warps_along = warps >> std::min<size_t>(twos, bits_in(warps));
   Axes order{axis};
   order.insert(order.end(), others.begin(), others.end());
-  return coalesced(order, std::max(axis->size / (lanes * warps_along), 1), lanes, warps);
+  return coalesced(all_digits(order), std::max(axis->size / (lanes * warps_along), 1), lanes, warps);
 }
 
 Expr weigh(const std::vector<Digit>& digits, const Expr& number, const std::function<int(const Digit&)>& weight) {

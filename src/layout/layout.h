@@ -22,15 +22,17 @@ bool is_replicated(const Layout& layout);
 /// The axis that the lowest register digit, or else lane digit, steps along. Null for a scalar.
 Axis leading_axis(const Layout& layout);
 
-/// How many neighbours along an axis the lowest of some digits cover.
-int run_along(const std::vector<Digit>& digits, const Axis& axis);
+/// How many elements, `step` apart along an axis, the lowest of some digits cover.
+int run_along(const std::vector<Digit>& digits, const Axis& axis, int step = 1);
 
-/// The same threads' elements, with as many neighbours along the axis as possible in the first registers.
-Layout led_by(Layout layout, const Axis& axis, int limit);
+/// The same threads' elements, with as long a run of that kind as possible in the first registers.
+Layout led_by(Layout layout, const Axis& axis, int limit, int step = 1);
 
-/// Spreads a tile over threads with `vector` neighbours along the first axis in each, and further neighbours in the
-/// next lanes, then the next warps. Axes come fastest first.
-Layout coalesced(const Axes& order, int vector, int lanes, int warps);
+std::vector<Digit> all_digits(const Axes& order);
+
+/// Deals digits out, fastest first: to a vector's worth of registers, to the lanes, to the warps, and to more
+/// registers.
+Layout coalesced(std::vector<Digit> pool, int vector, int lanes, int warps);
 
 /// Like `coalesced`, but each thread, and each warp, holds one unbroken stretch of the axis.
 Layout stretched(const Axis& axis, const Axes& others, int lanes, int warps);

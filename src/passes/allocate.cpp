@@ -42,7 +42,7 @@ class Allocator {
         size_t end = std::max(i, last_use[temp->tensor.get()]);
         // A product may still be reading until the next wait.
         while (end + 1 < block.size() && is_in_flight_after(block[end])) ++end;
-        if (!lasting_.contains(temp->tensor)) offsets_freed[end].push_back(temp->offset);
+        if (!lasting_.contains(temp->tensor) && temp->tensor->copies == 1) offsets_freed[end].push_back(temp->offset);
       }
       if (auto* ring = stmt.as<Ring>()) rings_.push_back(ring);
       const int dying = words_freed[i];

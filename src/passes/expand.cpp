@@ -3,6 +3,8 @@
 //     -> (y: f32[N] = 0)      ->      parallel i in tiles(N) { y[i] = 0; }
 //
 // It also moves the host's checks ahead of every launch, and its axes into the blocks that use them.
+#include <algorithm>
+
 #include "passes/passes.h"
 
 namespace tilec {
@@ -42,6 +44,7 @@ class Expander {
       } else if (auto* parallel = stmt.as<Parallel>()) {
         parallel->body.insert(parallel->body.begin(), axes.begin(), axes.end());
         each_block(parallel->body, fill_on_chip);
+        loosen_long_tiles(*parallel, stmt.where);
       }
       bind_run_bounds(stmt, axes);
       out.push_back(std::move(stmt));
@@ -61,6 +64,39 @@ class Expander {
     }
     parallel.body.emplace_back(Store{tensor, indices, value, boolean(true)}, tensor->where);
     return {std::move(parallel), tensor->where};
+  }
+
+  /// A long run that the author has sized becomes a whole axis over that run, which can be looped over.
+  static void loosen_long_tiles(Parallel& parallel, const Span& where) {
+    constexpr int64_t kLongestKept = 256;
+    constexpr int64_t kLargestKept = 4096;
+    bool has_dots = false;
+    int64_t volume = 1;
+    const auto measure = [&](const Range& range) {
+      volume = std::min(volume * std::clamp<int64_t>(range.tile, 1, kLargestKept), 2 * kLargestKept);
+    };
+    for (const Parallel::Level& level : parallel.levels) measure(level.range);
+    each_stmt(parallel.body, [&](const Stmt& stmt) {
+      if (const auto* loop = stmt.as<For>()) measure(loop->range);
+      has_dots |= stmt.as<Let>() && stmt.as<Let>()->value->op == Op::dot;
+    });
+    const int64_t longest = volume > kLargestKept && !has_dots ? 16 : kLongestKept;
+    const auto loosen = [&](Range& range, Block& body) {
+      if (range.tile <= longest) return;
+      const Symbol run = make_symbol(range.name(), Scalar::index);
+      const Expr start = range.lo + ref(run) * range.tile;
+      body.emplace(body.begin(), WholeAxis{range.axis, start, start + minimum(integer(range.tile), range.hi - start)},
+                   where);
+      range = {run, nullptr,      integer(0), cdiv(maximum(range.hi - range.lo, integer(0)), integer(range.tile)),
+               0,   range.reverse};
+    };
+    each_block(parallel.body, [&](Block& block) {
+      for (Stmt& stmt : block) {
+        if (auto* loop = stmt.as<For>()) loosen(loop->range, loop->body);
+      }
+    });
+    for (auto level = parallel.levels.rbegin(); level != parallel.levels.rend(); ++level)
+      loosen(level->range, parallel.body);
   }
 
   static void fill_on_chip(Block& block) {

@@ -52,6 +52,7 @@ class GridBuilder {
 
   Launch build(const Symbol& cores) {
     Launch launch{.warps = schedule_.warps, .number = parallel_.number, .block = make_symbol("block", Scalar::index)};
+    if (schedule_.cluster_axis) launch.cluster = schedule_.axes.at(schedule_.cluster_axis).size;
     const bool walks = count_runs();
     const Expr resident = ref(cores) * (schedule_.specialize ? 1 : kPersistentBlocksPerCore);
     if (walks) {
@@ -62,15 +63,16 @@ class GridBuilder {
       return launch;
     }
     const Expr count = host_.named("runs", product(0, runs_.size()), where_);
-    const Expr most = integer(std::min<int64_t>(context_.target.max_blocks, Facts::kSmall));
+    const Expr most =
+        integer(std::min<int64_t>(context_.target.max_blocks, Facts::kSmall) / launch.cluster * launch.cluster);
     if (!schedule_.persistent && context_.facts.holds(at_most(count, most))) {
       launch.blocks = count;
       run(ref(launch.block), launch.body);
       return launch;
     }
     blocks_ = launch.blocks = host_.named("blocks", minimum(count, schedule_.persistent ? resident : most), where_);
-    if (std::none_of(parallel_.levels.begin(), parallel_.levels.end(),
-                     [&](const auto& l) { return sets_trip_counts(l.range); })) {
+    if (launch.cluster > 1 || std::none_of(parallel_.levels.begin(), parallel_.levels.end(),
+                                           [&](const auto& l) { return sets_trip_counts(l.range); })) {
       launch.body.push_back(deal(ref(launch.block), count));
       return launch;
     }
@@ -164,6 +166,8 @@ class GridBuilder {
     std::vector<size_t> order(runs_.size() - first_dealt_);
     std::iota(order.begin(), order.end(), first_dealt_);
     const auto rank = [&](size_t level) {
+      // The blocks of a cluster are neighbours.
+      if (schedule_.cluster_axis && level + 1 == runs_.size()) return std::ssize(schedule_.order);
       const auto found =
           std::find(schedule_.order.begin(), schedule_.order.end(), parallel_.levels[level].range.name());
       return found == schedule_.order.end() ? -1 : found - schedule_.order.begin();
@@ -178,7 +182,7 @@ class GridBuilder {
     std::vector<Expr> numbers(runs_.size());
     if (order.size() == 1) numbers[order[0]] = work;
     if (order.size() <= 1) return numbers;
-    if (schedule_.group > 1) {
+    if (schedule_.group > 1 && !schedule_.cluster_axis) {
       // Down a band of `group` rows before stepping sideways, so that what runs share is still in the cache.
       const size_t row = order[order.size() - 2];
       const size_t column = order.back();

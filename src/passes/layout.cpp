@@ -6,6 +6,7 @@
 #include "layout/layout.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "analysis/access.h"
@@ -134,30 +135,25 @@ class Solver {
       is_async |= stmt->as<Store>() && stmt->as<Store>()->via == Via::async;
     }
     std::stable_partition(accesses.begin(), accesses.end(), [](const Access& access) { return !access.is_on_chip(); });
-    Axes order;
-    const auto add = [&](const Axis& axis) {
-      if (!contains(order, axis)) order.push_back(axis);
-    };
+    std::vector<Digit> digits = all_digits({axes.rbegin(), axes.rend()});
     int vector = 1;
     if (!accesses.empty()) {
-      add(contiguous_axis(accesses[0], bounds_.facts()));
+      digits = memory_order(accesses[0], digits, bounds_.facts());
+      const Digit first = contiguous_digit(accesses[0], bounds_.facts());
       for (const Access& access : accesses) {
-        if (access.is_on_chip() == accesses[0].is_on_chip())
-          vector = std::max(vector, widest_vector(access, order[0], 16, bounds_).width);
-      }
-      for (size_t d = accesses[0].indices.size(); d-- > 0;) {
-        for (const Axis& axis : accesses[0].indices[d]->axes) add(axis);
+        if (access.is_on_chip() != accesses[0].is_on_chip() || contiguous_digit(access, bounds_.facts()) != first)
+          continue;
+        vector = std::max(vector, widest_vector(access, first.axis, 16, bounds_).width);
       }
     }
-    std::for_each(axes.rbegin(), axes.rend(), add);
     int64_t elements = 1;
     for (const Axis& axis : axes) elements *= axis->size;
     while (!is_async && vector > 1 && elements < int64_t{vector} * lanes_ * warps_) vector /= 2;
-    return coalesced(order, vector, lanes_, warps_);
+    return coalesced(digits, vector, lanes_, warps_);
   }
 
   std::shared_ptr<const Layout> layout_for(const Stmt& stmt, const Class& own) {
-    constexpr int kWorthTurning = 8;
+    constexpr int kLineBytes = 32;
     if (const auto* product = stmt.as<Product>())
       return std::make_shared<Layout>(sum_layout(*product, warps_, rows_first_));
     if (const auto* fold = stmt.as<Fold>(); fold != nullptr && fold->is_scan())
@@ -169,8 +165,22 @@ class Solver {
     if (own.is_anchored || !own.larger.empty() || (!is_load && store == nullptr)) return own.layout;
     // An access that runs across its class's layout is a transpose, and gets a layout of its own.
     const Access access = is_load ? Access::of(let->value) : accesses_of(stmt).back();
-    const Axis axis = access.is_on_chip() ? nullptr : contiguous_axis(access, bounds_.facts());
-    if (!axis || axis == leading_axis(*own.layout) || axis->size < kWorthTurning) return own.layout;
+    if (access.is_on_chip() || axes_of(access.indices) != own.axes || !contiguous_axis(access, bounds_.facts()))
+      return own.layout;
+    const Layout& layout = *own.layout;
+    const Digit next = contiguous_digit(access, bounds_.facts());
+    const int line = kLineBytes / bytes_of(access.tensor->type);
+    const Layout led = led_by(layout, next.axis, widest_vector(access, next.axis, line, bounds_).width, next.stride);
+    std::vector<Digit> together = layout.lanes;
+    together.insert(together.end(), led.registers.begin(),
+                    led.registers.begin() +
+                        std::countr_zero(static_cast<unsigned>(run_along(led.registers, next.axis, next.stride))));
+    int covered = 1;
+    for (const Digit& digit : memory_order(access, all_digits(own.axes), bounds_.facts())) {
+      if (digit.size == 2 && std::find(together.begin(), together.end(), digit) == together.end()) break;
+      covered *= 2;
+    }
+    if (covered >= line || covered >= count_of(all_digits(own.axes))) return own.layout;
     return std::make_shared<Layout>(for_accesses({&stmt}, own.axes));
   }
 

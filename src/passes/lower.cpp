@@ -29,7 +29,11 @@ Expr before_rounding(const Expr& value) {
 }  // namespace
 
 Lowering::Lowering(Launch& launch, const Context& context, Bounds& bounds)
-    : launch_(launch), target_(context.target), bounds_(bounds), read_(Effects(launch.body).read) {
+    : launch_(launch),
+      target_(context.target),
+      schedule_(context.schedule.at(launch.number)),
+      bounds_(bounds),
+      read_(Effects(launch.body).read) {
   each_stmt(launch.body, [&](const Stmt& stmt) {
     has_roles_ |= stmt.as<Roles>() != nullptr;
     if (const auto* assign = stmt.as<Assign>()) changed_.insert(assign->symbol);
@@ -169,9 +173,26 @@ void Lowering::fill(const Symbol& to, const Expr& value, const Layout& layout, c
   const bool is_half = value->type == Scalar::f16 || value->type == Scalar::bf16;
   const Expr wide = is_half && count % 2 == 0 && value->op != Op::constant ? before_rounding(value) : nullptr;
   const bool in_pairs = wide != nullptr;
+  // An f32 has over twice the digits of either half type, so one operation rounds the same with or without it.
+  const auto is_pair = [&](const Expr& side) {
+    const Expr& half = side->op == Op::cast ? side->args[0] : side;
+    if (half->type != value->type || half->op != Op::ref || half->axes.empty()) return false;
+    const std::vector<Digit>& held = tiles_.at(half->symbol()).layout.registers;
+    return !held.empty() && held[0] == layout.registers[0];
+  };
+  const bool is_packed = in_pairs && target_.packed_halves &&
+                         (wide->op == Op::add || wide->op == Op::sub || wide->op == Op::mul) &&
+                         std::all_of(wide->args.begin(), wide->args.end(), is_pair);
   repeat(integer_value(first) == 0 ? "r" : "i", 0, count, in_pairs ? 2 : 1, out, [&](const Expr& i, Block& body) {
     Walk walk{layout, first + i};
     if (!in_pairs) return emit(Assign{to, element_of(value, walk, body), i}, body);
+    if (is_packed) {
+      const auto pair = [&](const Expr& side) {
+        const Expr low = element_of(side->args[0], walk, body);
+        return address(low->symbol(), low->args[0]);
+      };
+      return call(text("{}_pair", name_of(wide->op)), {address(to, i), pair(wide->args[0]), pair(wide->args[1])}, body);
+    }
     Walk next{layout, first + i + 1};
     const Expr low = element_of(wide, walk, body);
     call("convert_pair", {address(to, i), low, element_of(wide, next, body)}, body);

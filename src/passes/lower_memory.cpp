@@ -15,10 +15,24 @@ bool is_packed(const Tensor& tensor) { return bits_of(tensor->type) == 4 && tens
 
 Expr high_half(const Expr& index) { return cast(Scalar::i32, index % 2); }
 
-std::string copy_of(int count, Scalar type) { return text("copy_bytes<{}>", count * bits_of(type) / 8); }
-
 std::string matrices_of(const char* name, const Move& move) {
   return text("{}_matrices<{}, {}>", name, move.matrices, move.is_transposed);
+}
+
+/// The operation with which lanes can merge their updates of global memory, unless each surely has its own address.
+std::optional<Op> merging_op(const Atomic& atomic, const Layout& layout) {
+  constexpr std::array kOps{Op::add, Op::min, Op::max, Op::bit_and, Op::bit_or, Op::bit_xor};
+  const Scalar type = atomic.value->type;
+  if (atomic.op >= AtomicOp::exchange || atomic.tensor->role == Role::on_chip || widened(type) != type ||
+      type == Scalar::boolean)
+    return {};
+  const bool may_collide = std::any_of(layout.lanes.begin(), layout.lanes.end(), [&](const Digit& digit) {
+    return digit.axis && std::none_of(atomic.indices.begin(), atomic.indices.end(), [&](const Expr& index) {
+             return index->axes == Axes{digit.axis} &&
+                    Linear(index).without(axis_index(digit.axis)).expr()->axes.empty();
+           });
+  });
+  return may_collide ? std::optional(kOps.at(static_cast<size_t>(atomic.op))) : std::nullopt;
 }
 
 /// Whether the registers that move together are neighbours in an Array that is laid out as `held`.
@@ -43,6 +57,15 @@ template <int SHIFT, u32 MASK> DEVICE u32 swizzled(u32 of_thread, u32 of_registe
 }
 
 }  // namespace
+
+std::string Lowering::copy_of(const Access& access, int count) const {
+  const int bytes = count * bits_of(access.tensor->type) / 8;
+  const auto hint = schedule_.evictions.find(access.tensor->name);
+  if (hint == schedule_.evictions.end() || access.is_on_chip() || bytes != 16 || target_.vendor != Vendor::nvidia) {
+    return text("copy_bytes<{}>", bytes);
+  }
+  return text("{}_evicting<{}>", access.writes ? "store" : "load", hint->second == Eviction::first);
+}
 
 Expr Lowering::global_address(const Tensor& tensor, std::vector<Expr> indices) {
   if (is_packed(tensor) && !indices.empty()) indices.back() = indices.back() / 2;
@@ -109,6 +132,13 @@ Expr Lowering::read_element(const Expr& load, Walk& walk, Block& out) {
 void Lowering::write_element(const Access& access, const Expr& value, Walk& walk, Block& out) {
   when(element_of(access.mask, walk, out), out, [&](Block& then) {
     Walk inner = walk;
+    if (access.tensor->copies > 1) {
+      const Expr address = let("traded_at", shared_address(access, walk.layout.lanes, inner, then), then);
+      const Expr own = element_of(value, inner, then);
+      return repeat("rank", 0, access.tensor->copies, 1, then, [&](const Expr& rank, Block& body) {
+        call("write_remote", {address, cast(Scalar::i32, rank), own}, body);
+      });
+    }
     const Expr to = pointer(access, inner, then);
     if (!is_packed(access.tensor)) return call("write", {to, element_of(value, inner, then)}, then);
     const Expr last = access.indices.empty() ? integer(0) : element_of(access.indices.back(), inner, then);
@@ -144,7 +174,7 @@ void Lowering::load_registers(const Symbol& to, const Expr& load, const Layout& 
       if (move.matrices != 0) {
         call(matrices_of("load", move), {registers, shared_address(access, move.address_lanes, walk, then)}, then);
       } else {
-        call(copy_of(width, to->type), {registers, pointer(access, walk, then)}, then);
+        call(copy_of(access, width), {registers, pointer(access, walk, then)}, then);
       }
       if (is_in_place) return;
       repeat("i", 0, width, 1, then,
@@ -177,7 +207,7 @@ void Lowering::store_registers(const Access& access, const Expr& value, const La
       if (move.matrices != 0) {
         call(matrices_of("store", move), {shared_address(access, move.address_lanes, walk, then), registers}, then);
       } else {
-        call(copy_of(width, value->type), {pointer(access, walk, then), registers}, then);
+        call(copy_of(access, width), {pointer(access, walk, then), registers}, then);
       }
     });
     if (move.vector.has_uniform_mask || is_true(inside)) return;
@@ -203,18 +233,50 @@ void Lowering::copy_async(const Store& store, const Layout& layout, Block& out) 
   });
 }
 
+/// Lanes pair off, bit by bit, and where two have the same address the lower one takes over the other's value.
+void Lowering::merge_then_update(const Atomic& atomic, Op op, const std::string& name, const Expr& acts, Walk& walk,
+                                 Block& out) {
+  const Expr nowhere = constant(Scalar::i64, lowest(Scalar::i64));
+  const Expr offset = pointer({atomic.tensor, atomic.indices, atomic.mask, true}, walk, out)->args[0];
+  const Symbol place = make_symbol("place", Scalar::i64, {}, true);
+  const Symbol merged = make_symbol("merged", atomic.value->type, {}, true);
+  emit(Let{place, select(acts, cast(Scalar::i64, offset), nowhere)}, out);
+  emit(Let{merged, element_of(atomic.value, walk, out)}, out);
+  for (size_t bit = 0; bit < walk.layout.lanes.size(); ++bit) {
+    if (!walk.layout.lanes[bit].axis) continue;
+    const auto other = [&](const Symbol& own) {
+      return let("other", primitive(own->type, "shuffle_xor", {ref(own), integer(int64_t{1} << bit, Scalar::i32)}),
+                 out);
+    };
+    const Expr meets = equals(other(place), ref(place));
+    const Expr value = other(merged);
+    const Expr is_lower = equals(make(Op::bit_and, {lane_, integer(int64_t{1} << bit)}), integer(0));
+    when(meets, out, [&](Block& then) {
+      emit(Assign{merged, make(op, {ref(merged), value})}, then);
+      emit(Assign{place, select(is_lower, ref(place), nowhere)}, then);
+    });
+  }
+  when(make(Op::ne, {ref(place), nowhere}), out,
+       [&](Block& then) { call(name, {address(atomic.tensor, ref(place)), ref(merged)}, then); });
+}
+
 void Lowering::atomic(const Atomic& atomic, const Layout& layout, Block& out) {
   constexpr std::array kNames{"add", "min", "max", "and", "or", "xor", "exchange", "cas"};
   const Scalar type = atomic.old->type;
+  const std::string name = text("atomic_{}", kNames.at(static_cast<size_t>(atomic.op)));
   const Symbol old = declare(atomic.old, layout, out).array;
   repeat("r", 0, count_of(layout.registers), 1, out, [&](const Expr& r, Block& body) {
     Walk walk{layout, r};
     emit(Assign{old, zero(type), r}, body);
-    when(both(is_owner(layout), element_of(atomic.mask, walk, body)), body, [&](Block& then) {
+    const Expr acts = both(is_owner(layout), element_of(atomic.mask, walk, body));
+    if (const std::optional<Op> op = read_.contains(atomic.old) ? std::nullopt : merging_op(atomic, layout)) {
+      return merge_then_update(atomic, *op, name, acts, walk, body);
+    }
+    when(acts, body, [&](Block& then) {
       std::vector<Expr> args{pointer({atomic.tensor, atomic.indices, atomic.mask, true}, walk, then)};
       if (atomic.expected) args.push_back(element_of(atomic.expected, walk, then));
       args.push_back(element_of(atomic.value, walk, then));
-      const Expr result = primitive(type, text("atomic_{}", kNames.at(static_cast<size_t>(atomic.op))), args);
+      const Expr result = primitive(type, name, args);
       if (read_.contains(atomic.old)) return emit(Assign{old, result, r}, then);
       emit(Call{result}, then);
     });

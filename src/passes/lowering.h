@@ -72,6 +72,9 @@ class Lowering {
   void store_registers(const Access& access, const Expr& value, const Layout& layout, const Expr& first, int count,
                        Block& out);
   void copy_async(const Store& store, const Layout& layout, Block& out);
+  std::string copy_of(const Access& access, int count) const;
+  void merge_then_update(const Atomic& atomic, Op op, const std::string& name, const Expr& acts, Walk& walk,
+                         Block& out);
   void atomic(const Atomic& atomic, const Layout& layout, Block& out);
 
   // lower_collective.cpp
@@ -95,6 +98,7 @@ class Lowering {
 
   Launch& launch_;
   const Target& target_;
+  const BlockSchedule& schedule_;
   Bounds& bounds_;
   Span where_;
   Block preamble_;  // what depends only on the thread's index

@@ -18,10 +18,12 @@ Axis plain_axis(const Expr& index) {
 Move plan_move(const Access& access, const Layout& layout, const Target& target, Bounds& bounds, int registers) {
   Layout head = layout;
   while (registers != 0 && count_of(head.registers) > registers) head.registers.pop_back();
-  const Axis axis = contiguous_axis(access, bounds.facts());
-  Move move{led_by(head, axis, 16 / bytes_of(access.tensor->type)), layout.lanes};
-  move.vector = widest_vector(access, axis, run_along(move.walk.registers, axis), bounds);
+  const Digit next = contiguous_digit(access, bounds.facts());
+  const Axis& axis = next.axis;
+  Move move{led_by(head, axis, 16 / bytes_of(access.tensor->type), next.stride), layout.lanes};
+  move.vector = widest_vector(access, axis, run_along(move.walk.registers, axis, next.stride), bounds);
 
+  if (access.writes && access.tensor->copies > 1) return {layout, layout.lanes};
   const bool is_plain = std::all_of(access.indices.begin(), access.indices.end(),
                                     [](const Expr& index) { return index->axes.empty() || plain_axis(index); });
   const bool has_instruction =

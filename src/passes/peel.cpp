@@ -1,14 +1,25 @@
-// Splits a loop of products into an interior, where its masks are known and fold away, and the edges that keep them.
+// Splits a loop into an interior, where its masks are known and fold away, and the edges that keep them.
 //
 //     for n0 in 0..L { s = n0 + n <= m0 + m ? s : -inf; }
 //  -> for n0 in 0..limit { }  for n0 in limit..L { s = n0 + n <= m0 + m ? s : -inf; }
 #include <algorithm>
 
+#include "analysis/access.h"
 #include "passes/passes.h"
 #include "passes/tidy.h"
 
 namespace tilec {
 namespace {
+
+bool has_products(const Loop& loop) {
+  return std::any_of(loop.body.begin(), loop.body.end(), [](const Stmt& inner) { return inner.as<Product>(); });
+}
+
+/// One of the author's innermost loops, or a sweep.
+bool is_innermost(const Loop& loop) {
+  return loop.stages != 0 &&
+         std::all_of(loop.body.begin(), loop.body.end(), [](const Stmt& inner) { return blocks_of(inner).empty(); });
+}
 
 class Peeler {
  public:
@@ -20,6 +31,8 @@ class Peeler {
                             branch->then.back().as<Store>()->via == Via::async;
         if (!copies) expect(branch->condition, branch->condition->op != Op::bit_not);
       }
+      for (const Access& access : has_products(loop_) ? std::vector<Access>() : accesses_of(inner))
+        expect(access.mask, true);
       if (!inner.as<Let>() && !inner.as<Assign>() && !inner.as<Fold>()) return;
       for (const Expr& expr : exprs_of(inner)) {
         each_node(expr, [&](const Expr& part) {
@@ -81,6 +94,8 @@ class Peeler {
     loop.from = from;
     loop.to = to;
     if (is_interior) {
+      // With no masks and no stores between them, two trips' loads are in flight together.
+      if (loop.unroll == 0 && !has_products(loop) && body_.stored.empty()) loop.unroll = 2;
       edit_exprs(part[0], [&](const Expr& expr) {
         const Expr folded = rewrite(expr, [&](const Expr& e) {
           const auto found = e->type == Scalar::boolean ? known_.find(e) : known_.end();
@@ -114,7 +129,7 @@ void peel_loops(Kernel& kernel, const Context& context) {
     for (Stmt& stmt : block) {
       const auto* loop = stmt.as<Loop>();
       if (loop != nullptr && !loop->deals_runs && !Effects(loop->body).breaks &&
-          std::any_of(loop->body.begin(), loop->body.end(), [](const Stmt& inner) { return inner.as<Product>(); })) {
+          (has_products(*loop) || is_innermost(*loop))) {
         Peeler(stmt, bounds).peel(out);
       } else {
         out.push_back(std::move(stmt));

@@ -10,8 +10,11 @@ namespace tilec {
 struct AxisSchedule {
   int64_t tile = 1;   // the length of a run; of a held axis, the most that it can be
   int size = 1;       // the elements kept for a run: the length, rounded up to what threads can share
-  bool held = false;  // a whole axis that is on chip all at once
+  bool held = false;  // a whole axis that is in registers all at once
+  int64_t kept = 0;  // of a looped one: if not 0, its greatest length, and what its sweeps share waits in shared memory
 };
+
+enum class Eviction : uint8_t { first, last };
 
 struct LoopSchedule {
   int stages = 0;  // 0: the block's
@@ -23,6 +26,9 @@ struct BlockSchedule {
   std::unordered_map<Axis, AxisSchedule> axes;
   std::map<std::string, LoopSchedule> loops;  // by name
   std::map<std::string, Via> copies;          // by tensor; otherwise the fastest that serves
+  std::map<std::string, Eviction> evictions;  // by tensor: hints to the caches
+  Axis cluster_axis;                          // a reduction over it combines what each block of the cluster has
+  Symbol cluster_rank;                        // the block's own place along that axis
   int stages = 1;
   int warps = 4;
   bool specialize = false;

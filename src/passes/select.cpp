@@ -233,7 +233,8 @@ class Selector {
       out.emplace_back(std::move(clear), where);
       return;
     }
-    const Vector vector = widest_vector(Access::of(source), buffer.order.back(), 16, bounds_);
+    const bool is_strided = contiguous_digit(Access::of(source), context_.facts).stride != 1;
+    const Vector vector = is_strided ? Vector() : widest_vector(Access::of(source), buffer.order.back(), 16, bounds_);
     if (allows(Via::async) && fills_zero && target.async_copies && vector.has_uniform_mask &&
         bits_of(source->type) > 4 && vector.width * bits_of(source->type) >= 32 && vector.width > 1) {
       store.via = Via::async;

@@ -4,9 +4,9 @@
 
 namespace tilec {
 
-Buffer::Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out)
+Buffer::Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out, int copies)
     : order(std::move(order)) {
-  TensorInfo info{.name = name, .type = type, .role = Role::on_chip, .where = where};
+  TensorInfo info{.name = name, .type = type, .role = Role::on_chip, .where = where, .copies = copies};
   for (const Axis& axis : this->order) info.shape.push_back(integer(axis->size));
   tensor = make_tensor(std::move(info));
   out.emplace_back(Temp{tensor}, where);

@@ -11,7 +11,7 @@ struct Buffer {
   Axes order;  // outermost first
 
   /// Declares it in `out`.
-  Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out);
+  Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out, int copies = 1);
 
   /// Each axis's own index, except where it has a replacement.
   std::vector<Expr> indices(const std::unordered_map<Axis, Expr>& replacements = {}) const;

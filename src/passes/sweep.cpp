@@ -13,6 +13,8 @@
 #include <algorithm>
 
 #include "passes/passes.h"
+#include "passes/restructure.h"
+#include "passes/stage.h"
 
 namespace tilec {
 
@@ -59,9 +61,14 @@ class Sweeper {
   Block rewrite_block(Block block, const Axes& open, Block& deferred) {
     Block out;
     std::optional<Sweep> sweep;
+    size_t position = 0;
     const auto finish = [&] {
       if (!sweep) return;
       Block needed = needed_by(sweep->body, deferred);
+      if (sweep->axes.size() == 1 && schedule_.axes.at(sweep->axes[0]).kept != 0) {
+        keep_on_chip(needed, Block(block.begin() + static_cast<std::ptrdiff_t>(position), block.end()), *sweep, open,
+                     deferred, out);
+      }
       emit_nest(sweep->axes, std::move(needed), std::move(sweep->body), open, out);
       append(out, std::move(sweep->after));
       sweep.reset();
@@ -76,7 +83,9 @@ class Sweeper {
       sweep->after.push_back(std::move(stmt));
     };
 
-    for (Stmt& stmt : block) {
+    for (; position < block.size(); ++position) {
+      Stmt& stmt = block[position];
+      if (const auto* whole = stmt.as<WholeAxis>()) starts_[whole->axis] = whole->lo;
       if (const auto* whole = stmt.as<WholeAxis>(); whole != nullptr && !schedule_.axes.at(whole->axis).held) {
         ranges_[whole->axis] = {nullptr, whole->axis, whole->lo, whole->hi};
         continue;
@@ -164,6 +173,31 @@ class Sweeper {
     return needed;
   }
 
+  /// What a sweep loads, and the rest of the block needs again, it leaves in shared memory for the later sweeps.
+  void keep_on_chip(const Block& needed, const Block& rest, Sweep& sweep, const Axes& open, Block& deferred,
+                    Block& out) const {
+    const Axis& swept = sweep.axes[0];
+    const Symbols again = Effects(needed_by(rest, deferred)).bound;
+    const Symbols now = Effects(needed).bound;
+    for (Stmt& stmt : deferred) {
+      auto* let = stmt.as<Let>();
+      if (let == nullptr || let->value->op != Op::load || let->value->tensor()->role == Role::on_chip) continue;
+      const Symbol& symbol = let->symbol;
+      if (!again.contains(symbol) || !now.contains(symbol) || pending(symbol->axes, open) != sweep.axes) continue;
+      TensorInfo info{.name = symbol->name + "_kept", .type = symbol->type, .role = Role::on_chip, .where = stmt.where};
+      std::vector<Expr> indices;
+      for (const Axis& axis : with_innermost(symbol->axes, swept)) {
+        const bool is_whole = starts_.contains(axis) && !contains(open, axis);
+        info.shape.push_back(integer(axis == swept ? schedule_.axes.at(axis).kept : schedule_.axes.at(axis).tile));
+        indices.push_back(axis_index(axis) - (is_whole ? starts_.at(axis) : ref(axis->start)));
+      }
+      const Tensor kept = make_tensor(std::move(info));
+      out.emplace_back(Temp{kept}, stmt.where);
+      sweep.body.emplace_back(Store{kept, indices, ref(symbol), boolean(true)}, stmt.where);
+      let->value = load(kept, indices);
+    }
+  }
+
   static void add_sink(Stmt stmt, Sweep& sweep, Block& before) {
     const Span where = stmt.where;
     if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::dot) {
@@ -242,6 +276,7 @@ class Sweeper {
   }
 
   const BlockSchedule& schedule_;
+  std::unordered_map<Axis, Expr> starts_;   // of the whole axes
   std::unordered_map<Axis, Range> ranges_;  // of the looped axes
 };
 
@@ -249,6 +284,13 @@ class Sweeper {
 
 void sweep_whole_axes(Kernel& kernel, const Context& context) {
   each_on_host<Parallel>(kernel.body, [&](Parallel& parallel, Stmt&) {
+    Axes looped;
+    each_stmt(parallel.body, [&](const Stmt& stmt) {
+      const auto* whole = stmt.as<WholeAxis>();
+      if (whole != nullptr && !context.schedule.at(parallel.number).axes.at(whole->axis).held)
+        looped.push_back(whole->axis);
+    });
+    fuse_running_maxima(parallel.body, looped);
     Block deferred;
     parallel.body = Sweeper(context.schedule.at(parallel.number)).rewrite_block(std::move(parallel.body), {}, deferred);
   });

@@ -49,12 +49,14 @@ class Synchronizer {
         merge(at_breaks_, pending);
       } else if (sync != nullptr && sync->kind == Sync::Kind::barrier) {
         barrier(pending, stmt.where, out);
+        out.back().as<Sync>()->tensors = sync->tensors;
+        if (!sync->tensors.empty()) pending.clear();
         continue;
       } else if (sync != nullptr) {
         for (const Tensor& tensor : sync->tensors) merge(pending, {{tensor, true}});
       } else {
         const Pending touches = touches_of(stmt);
-        if (conflict(touches, pending)) barrier(pending, stmt.where, out);
+        separate(touches, pending, stmt.where, out);
         // An asynchronous copy takes effect where it is awaited.
         if (!stmt.as<Store>() || stmt.as<Store>()->via != Via::async) merge(pending, touches);
       }
@@ -78,8 +80,9 @@ class Synchronizer {
     return bytes_.at(a).first < bytes_.at(b).second && bytes_.at(b).first < bytes_.at(a).second;
   }
 
-  bool conflict(const Pending& touches, const Pending& pending) const {
+  bool conflict(const Pending& touches, const Pending& pending, bool only_across_blocks = false) const {
     for (const Touch& now : touches) {
+      if (only_across_blocks && now.tensor->copies == 1) continue;
       for (const Touch& earlier : pending) {
         if ((now.writes || earlier.writes) && overlap(now.tensor, earlier.tensor)) return true;
       }
@@ -105,7 +108,16 @@ class Synchronizer {
     if (!is_fenced && std::any_of(pending.begin(), pending.end(), crosses_proxies))
       out.emplace_back(Sync{Sync::Kind::proxy_fence}, where);
     out.emplace_back(Sync{Sync::Kind::barrier}, where);
-    pending.clear();
+    std::erase_if(pending, [](const Touch& touch) { return touch.tensor->copies == 1; });
+  }
+
+  void separate(const Pending& touches, Pending& pending, const Span& where, Block& out) const {
+    if (conflict(touches, pending, true)) {
+      barrier(pending, where, out);
+      for (const Touch& touch : std::exchange(pending, {})) out.back().as<Sync>()->tensors.push_back(touch.tensor);
+    } else if (conflict(touches, pending)) {
+      barrier(pending, where, out);
+    }
   }
 
   void repeat(Stmt& stmt, Pending& pending, Block& out) {
@@ -116,7 +128,7 @@ class Synchronizer {
     const bool only_once = !conflict(inside, inside) || std::all_of(body.begin(), body.end(), [](const Stmt& s) {
       return s.as<If>() || s.as<Sync>();
     });
-    if (only_once && conflict(inside, pending)) barrier(pending, stmt.where, out);
+    if (only_once) separate(inside, pending, stmt.where, out);
 
     Pending outer_breaks = std::exchange(at_breaks_, {});
     for (bool grew = true; grew;) {
@@ -140,6 +152,12 @@ class Synchronizer {
 
 void synchronize_threads(Kernel& kernel, const Context&) {
   each_launch(kernel, [](Launch& launch) {
+    // No block may write to another before that one has started.
+    Sync start{Sync::Kind::barrier};
+    for (const Stmt& stmt : launch.body) {
+      if (stmt.as<Temp>() && stmt.as<Temp>()->tensor->copies > 1) start.tensors.push_back(stmt.as<Temp>()->tensor);
+    }
+    if (!start.tensors.empty()) launch.body.emplace(launch.body.begin(), start);
     Synchronizer::Pending pending;
     Synchronizer(launch.body).synchronize(launch.body, pending);
   });

@@ -23,6 +23,8 @@ class Tiler {
   Tiler(const BlockSchedule& schedule, Bounds& bounds, HostValues& host)
       : schedule_(schedule), bounds_(bounds), host_(host) {}
 
+  Block lasting;  // declarations of what other blocks may write to at any time
+
   Expr convert(const Expr& expr) const {
     return rewrite(expr, [&](const Expr& part) -> Expr {
       if (part->op == Op::axis_index) return runs_.at(part->axis()).index;
@@ -179,6 +181,13 @@ class Tiler {
     return axes.empty() ? cast(expr->type, a) * cast(expr->type, b) : dot(axes, a, b);
   }
 
+  Expr from_every_block(const Expr& value, const Axes& axes, Block& out) {
+    const Axis rank = sized(schedule_.cluster_axis);
+    const Buffer buffer("traded", value->type, with_innermost(unite(axes, {rank}), rank), where_, lasting, rank->size);
+    emit(Store{buffer.tensor, buffer.indices({{rank, values_.at(schedule_.cluster_rank)}}), value, boolean(true)}, out);
+    return let_of("parts", load(buffer.tensor, buffer.indices()), where_, out);
+  }
+
   /// A sweep asks whether an element exists by comparing its index with the run's end.
   Expr with_existence(const Expr& expr) {
     return convert(rewrite(expr, [&](const Expr& part) -> Expr {
@@ -216,13 +225,17 @@ class Tiler {
   }
 
   void add(Fold fold, Block& out) {
-    const Expr inside = exists(fold.axes);
+    const Expr inside = fold.axes[0] == schedule_.cluster_axis ? boolean(true) : exists(fold.axes);
     for (Let& let : fold.combiner.lets) let.value = convert(let.value);
     for (auto* exprs : {&fold.values, &fold.identities, &fold.combiner.results}) {
       for (Expr& expr : *exprs) expr = convert(expr);
     }
     for (size_t i = 0; i < fold.identities.size(); ++i)
       fold.values[i] = select(inside, fold.values[i], fold.identities[i]);
+    if (fold.axes[0] == schedule_.cluster_axis) {
+      for (size_t i = 0; i < fold.values.size(); ++i)
+        fold.values[i] = from_every_block(fold.values[i], sized(fold.results[i]->axes), out);
+    }
     for (Symbol& result : fold.results) result = declare(result);
     fold.axes = sized(fold.axes);
     if (!fold.axes.empty()) return emit(std::move(fold), out);
@@ -338,9 +351,10 @@ void tile_host(Block& block, const Kernel& kernel, const Context& context, Bound
                               [&](const Block& checked, Block& to) { tiler.convert_block(checked, to); },
                               [&](const Range& range, const Expr& run, Block& to) { tiler.enter(range, run, to); }};
       Launch launch = build_grid(*parallel, stmt.where, kernel.cores, context, bounds, host, client);
+      launch.body.insert(launch.body.begin(), tiler.lasting.begin(), tiler.lasting.end());
       const int number = parallel->number;
       launch.name =
-          number == 1 ? kernel.name : text("{}_{}{}", kernel.name, number < 0 ? "fill" : "block", std::abs(number));
+          number == 1 ? kernel.name : text("{}_{}{}", kernel.name, number < 0 ? "step" : "block", std::abs(number));
       stmt.node = std::move(launch);
     }
     out.push_back(std::move(stmt));

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "passes/passes.h"
 #include "schedule/planner.h"
 
 namespace tilec {
@@ -23,9 +24,8 @@ void require_one_of(const Knob& knob, const std::string& name, const char* kind,
       .help("it has {}", names.empty() ? "none" : join(names));
 }
 
-Error unavailable(const Knob& knob) {
-  return Error(knob.where, "this version of tilec decides `{}` itself, and cannot honour it", spelling(knob))
-      .help("remove the line");
+Error unavailable(const Knob& knob, const std::string& reason) {
+  return Error(knob.where, "`{}` cannot be honoured: {}", spelling(knob), reason).help("remove the line");
 }
 
 }  // namespace
@@ -54,14 +54,60 @@ void Planner::pin_block(const Knob& knob, const Parallel& parallel) {
     for (const Parallel::Level& level : parallel.levels) variables.push_back(level.range.name());
     for (const std::string& word : knob.words) require_one_of(knob, word, "a variable", variables);
     schedule_.order = knob.words;
-  } else if (knob.name != "flatten" || knob.number != 0) {
-    throw unavailable(knob);
+  } else {
+    may_flatten_ = knob.number != 0;
   }
+}
+
+void Planner::pin_split(const Knob& knob, const Parallel& parallel) {
+  const bool in_cluster = knob.name == "cluster";
+  const auto use = std::find_if(survey_.axes.begin(), survey_.axes.end(),
+                                [&](const AxisUse& u) { return u.axis->name == knob.subject; });
+  if (made_by_ || knob.number == 1) return;
+  if (use == survey_.axes.end() || use->kind != AxisUse::Kind::whole)
+    throw unavailable(knob, "it applies to a whole axis");
+  const int parts = number_within(knob, 1, in_cluster ? target_.max_cluster : 1 << 16);
+  if (in_cluster && !std::has_single_bit(static_cast<unsigned>(parts)))
+    throw unavailable(knob, "a cluster's size is a power of two");
+  if (wanted_split_) throw unavailable(knob, "only one axis of a block can be shared, and in one way");
+  const char* obstacle =
+      use->obstacle ? use->obstacle->reason.c_str() : obstacle_to_splitting(parallel, use->axis, in_cluster, facts_);
+  if (obstacle != nullptr) throw unavailable(knob, text("the axis {}", obstacle));
+  // Parts start on whole vectors.
+  const Expr span = cdiv(maximum(use->length, integer(1)), integer(kMatrixSide * parts)) * kMatrixSide;
+  wanted_split_ = Split{use->axis, bounds_.simplified(span), integer(parts), in_cluster};
+}
+
+/// Values are in registers unless they wait between the sweeps of a whole axis.
+void Planner::pin_place(const Knob& knob) {
+  const auto value = std::find_if(survey_.loaded.begin(), survey_.loaded.end(),
+                                  [&](const Symbol& s) { return s->name == knob.subject; });
+  for (const Axis& axis : value == survey_.loaded.end() ? Axes() : (*value)->axes) {
+    const AxisUse& use = survey_.use_of(axis);
+    if (use.kind != AxisUse::Kind::whole || use.obstacle || use.sinks < 2) continue;
+    std::optional<int64_t> bound = static_bound(use);
+    if (!bound) bound = dynamic_bound(use, kLongestTile);
+    if (!bound)
+      throw Unservable(unavailable(knob, text("the length of `{}` has no bound; add a `require`", axis->name)));
+    pinned_.insert(axis->name + ".place");
+    of(use).held = knob.words.at(0) == "registers";
+    if (of(use).held) return set_tile(use, *bound);
+    of(use).kept = *bound;
+    return;
+  }
+  throw unavailable(knob, "it applies to a loaded value with a whole axis that is swept more than once");
 }
 
 void Planner::pin(const Knob& knob, const Parallel& parallel) {
   pinned_.insert(spelling(knob));
   if (knob.subject.empty()) return pin_block(knob, parallel);
+  // The block that was split has judged the knob, whose subject may be in another of its launches.
+  const auto has = [&](const std::vector<std::string>& names) {
+    return std::count(names.begin(), names.end(), knob.subject) != 0;
+  };
+  const bool is_axis = std::any_of(survey_.axes.begin(), survey_.axes.end(),
+                                   [&](const AxisUse& use) { return use.axis->name == knob.subject; });
+  if (made_by_ && !is_axis && !has(survey_.loops) && !has(survey_.tensors)) return;
   if (knob.name == "tile") {
     std::vector<std::string> names;
     for (const AxisUse& use : survey_.axes) {
@@ -86,19 +132,29 @@ void Planner::pin(const Knob& knob, const Parallel& parallel) {
     const std::string& word = knob.words.at(0);
     require_one_of(knob, knob.subject, "a tensor", survey_.tensors);
     schedule_.copies[knob.subject] = word == "tma" ? Via::tma : word == "async" ? Via::async : Via::direct;
-  } else if ((knob.name != "cluster" && knob.name != "split") || knob.number != 1) {
-    throw unavailable(knob);
+  } else if (knob.name == "evict") {
+    require_one_of(knob, knob.subject, "a tensor", survey_.tensors);
+    schedule_.evictions[knob.subject] = knob.words.at(0) == "first" ? Eviction::first : Eviction::last;
+  } else if (knob.name == "cluster" || knob.name == "split") {
+    pin_split(knob, parallel);
+  } else if (knob.name == "place") {
+    pin_place(knob);
+  } else {
+    throw unavailable(knob, "each buffer's swizzle is derived from the layouts that use it");
   }
 }
 
-std::string Planner::to_string() const {
-  const std::string block = number_ == 1 ? "" : text("{}.", number_);
+std::string Planner::to_string(int number) const {
+  const std::string block = number == 1 ? "" : text("{}.", number);
   std::string lines;
   const auto add = [&](const std::string& knob, const auto& value) {
     lines += text("{}{} = {};\n", block, knob, value);
   };
   for (const AxisUse& use : survey_.axes) {
     const AxisSchedule& axis = schedule_.axes.at(use.axis);
+    if (made_by_ && use.axis == made_by_->all_parts) continue;
+    if (made_by_ && use.axis == made_by_->axis)
+      add(use.axis->name + (made_by_->in_cluster ? ".cluster" : ".split"), tilec::to_string(made_by_->parts));
     if (use.given_tile == 0 && !axis.held) add(use.axis->name + ".tile", axis.tile);
     if (use.kind == AxisUse::Kind::parallel || axis.held || survey_.dots.empty()) continue;
     const auto loop = schedule_.loops.find(use.axis->name);

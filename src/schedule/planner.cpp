@@ -8,10 +8,6 @@
 namespace tilec {
 namespace {
 
-constexpr int64_t kAlwaysHeld = 256;  // a whole axis no longer than this is not worth a loop
-constexpr int64_t kHeldIfSweptTwice = 16384;
-constexpr int64_t kLongestTile = 1 << 18;
-constexpr int64_t kMatrixSide = 16;         // the least that any matrix instruction takes
 constexpr int kBytesPerThread = 32;         // of each tensor, in flight at once
 constexpr int kMostElementsPerThread = 32;  // before a held axis gets more warps
 constexpr int kSpareRegisters = 32;         // for addresses, counters and temporaries
@@ -21,28 +17,36 @@ int64_t round_up_to_power(int64_t value) { return static_cast<int64_t>(std::bit_
 
 }  // namespace
 
-Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs, const Target& target,
-                 Bounds& bounds)
-    : number_(parallel.number),
-      where_(where),
+Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs,
+                 const std::optional<Split>& split, const Target& target, Bounds& bounds)
+    : where_(where),
       target_(target),
       bounds_(bounds),
       facts_(bounds.facts()),
-      survey_(parallel, target, bounds) {
+      survey_(parallel, target, bounds),
+      made_by_(split) {
   uses_matrix_units_ =
       std::any_of(survey_.dots.begin(), survey_.dots.end(), [](const DotUse& dot) { return dot.on_matrix_units; });
   schedule_.warps = 256 / target.lanes;
   schedule_.specialize = uses_matrix_units_ && target.tma;
   schedule_.stages = survey_.dots.empty() || !target.async_copies ? 1 : target.tma ? 4 : 3;
   for (const AxisUse& use : survey_.axes) set_tile(use, std::max<int64_t>(use.given_tile, 1));
-  for (const Knob& knob : knobs) {
-    if (knob.block == number_) pin(knob, parallel);
+  for (const Knob& knob : knobs) pin(knob, parallel);
+  if (split && split->in_cluster) {
+    schedule_.cluster_axis = split->all_parts;
+    schedule_.cluster_rank = split->part;
+    const int64_t blocks = *integer_value(split->parts);
+    schedule_.axes[split->all_parts] = {blocks, static_cast<int>(blocks), true};
+    // Every thread of a cluster must reach its barriers.
+    schedule_.specialize = schedule_.persistent = false;
+  } else if (!is_pinned("persistent")) {
+    schedule_.persistent = schedule_.specialize;
   }
-  if (!is_pinned("persistent")) schedule_.persistent = schedule_.specialize;
-  hold_axes();
+  hold_axes(parallel);
   size_dots();
   choose_warps();
-  grow();
+  grow(parallel);
+  split_to_fill_the_card(parallel);
   // Runs that differ in one of a product's sides share the other operand.
   const auto is_side = [&](const Parallel::Level& level) {
     return level.range.axis && survey_.use_of(level.range.axis).is_free;
@@ -51,6 +55,12 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
       std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
     schedule_.group = 16;
   }
+}
+
+bool Planner::wants_flattening() const {
+  return may_flatten_ && survey_.dots.empty() && schedule_.order.empty() && !is_pinned("group") &&
+         std::none_of(survey_.axes.begin(), survey_.axes.end(),
+                      [&](const AxisUse& use) { return is_pinned(use.axis->name + ".tile"); });
 }
 
 bool Planner::is_adjustable(const AxisUse& use) {
@@ -63,8 +73,8 @@ bool Planner::is_likely_longer(const AxisUse& use, int64_t length) {
 }
 
 /// A length that only the device knows counts as a few runs.
-bool Planner::fills_the_card(int64_t blocks_per_core) {
-  Expr runs = real(1, Scalar::f64);
+bool Planner::fills_the_card(int64_t blocks_per_core, const Expr& parts) {
+  Expr runs = cast(Scalar::f64, parts);
   const auto times = [&](const Expr& length, int64_t tile) {
     runs = runs * (facts_.knows(length) ? cast(Scalar::f64, cdiv(length, integer(tile))) : real(4, Scalar::f64));
   };
@@ -75,65 +85,18 @@ bool Planner::fills_the_card(int64_t blocks_per_core) {
   return facts_.likely(at_most(real(0.7 * static_cast<double>(blocks_per_core * target_.cores), Scalar::f64), runs));
 }
 
-/// From the source and the tile sizes alone.
-std::optional<int64_t> Planner::static_bound(const AxisUse& use) {
-  Linear length(use.length);
-  for (const AxisUse& other : survey_.axes) {
-    const int64_t factor = length.factor_of(ref(other.axis->stop));
-    if (factor <= 0) continue;
-    length = length.without(ref(other.axis->stop)).plus(Linear(ref(other.axis->start) + of(other).tile), factor);
-  }
-  const int64_t most = bounds_.interval(length.expr()).hi;
-  return most <= kLongestTile ? std::optional(std::max<int64_t>(most, 1)) : std::nullopt;
-}
-
-std::optional<int64_t> Planner::dynamic_bound(const AxisUse& use, int64_t limit) {
-  if (!facts_.holds_of_size(at_most(use.length, integer(limit)))) return std::nullopt;
-  while (limit > kMatrixSide && facts_.holds_of_size(at_most(use.length, integer(limit / 2)))) limit /= 2;
-  return limit;
-}
-
 void Planner::set_tile(const AxisUse& use, int64_t tile) {
   if (tile > kLongestTile) {
     throw Error(use.axis->where, "runs of {} elements along `{}` do not fit on chip", tile, use.axis->name)
         .help("use a shorter tile, or a whole axis, which the compiler may loop over");
   }
   const bool suits_matrices = use.is_in_dot() && tile > 1;
-  const bool may_be_uneven = suits_matrices && tile % kMatrixSide == 0 && !use.is_scanned;
+  const bool may_be_uneven =
+      !use.is_scanned &&
+      (suits_matrices ? tile % kMatrixSide == 0 : of(use).held && tile % 256 == 0 && tile / (tile & -tile) < 8);
   of(use).tile = tile;
   of(use).size =
       static_cast<int>(may_be_uneven ? tile : std::max(round_up_to_power(tile), suits_matrices ? kMatrixSide : 1));
-}
-
-void Planner::hold_axes() {
-  for (const AxisUse& use : survey_.axes) {
-    if (use.kind != AxisUse::Kind::whole || (is_pinned(use.axis->name + ".tile") && !use.obstacle)) continue;
-    std::optional<int64_t> bound = static_bound(use);
-    const bool follows = bound && any_node(use.length, [&](const Expr& part) {
-                           return part->op == Op::ref &&
-                                  std::any_of(survey_.axes.begin(), survey_.axes.end(),
-                                              [&](const AxisUse& other) { return other.axis->stop == part->symbol(); });
-                         });
-    const bool gains = survey_.dots.empty() && use.sinks > 1;
-    if (!bound && (use.obstacle || gains)) bound = dynamic_bound(use, use.obstacle ? kLongestTile : kHeldIfSweptTwice);
-    if (use.obstacle && !bound) {
-      throw Error(use.obstacle->where,
-                  "the axis `{}` {}, so all of it must be on chip, but its length has no bound of {} or less",
-                  use.axis->name, use.obstacle->reason, kLongestTile)
-          .note(use.axis->where, "its length is {}", tilec::to_string(use.length))
-          .help("add a bound such as `require N <= 4096;`, or work on `tiles` of it");
-    }
-    const int64_t longest = gains ? kHeldIfSweptTwice : use.is_beside && !use.is_in_dot() ? 0 : kAlwaysHeld;
-    if (!bound || (!use.obstacle && !follows && *bound > longest)) continue;
-    of(use).held = true;
-    set_tile(use, *bound);
-    if (follows) followers_.push_back(use.axis);
-  }
-}
-
-void Planner::resize_held() {
-  for (const Axis& axis : followers_)
-    set_tile(survey_.use_of(axis), static_bound(survey_.use_of(axis)).value_or(kLongestTile + 1));
 }
 
 int64_t Planner::elements(const Axes& axes) {
@@ -192,16 +155,24 @@ void Planner::choose_warps() {
   if (is_pinned("warps")) return;
   int64_t largest = 1;
   for (const Axes& shape : survey_.shapes) largest = std::max(largest, elements(shape));
+  // A held axis gives each thread a few vectors; only its powers of two can be shared out.
+  const int64_t vector = 16 / survey_.narrowest_bytes;
   int64_t threads = std::clamp<int64_t>(round_up_to_power(largest) / kMostElementsPerThread, 256, 1024);
+  if (largest > 1024) threads = std::clamp<int64_t>((largest & -largest) / vector, target_.lanes, threads);
   if (!survey_.dots.empty()) threads = !uses_matrix_units_ || sum_elements() >= 16384 ? 256 : 128;
   if (survey_.axes.empty()) threads = target_.lanes;
   schedule_.warps = static_cast<int>(threads) / target_.lanes;
 }
 
 /// Doubles the axes that no dot has sized, contiguous ones first, until each thread has enough loads in flight.
-void Planner::grow() {
+void Planner::grow(const Parallel& parallel) {
   const int64_t threads = int64_t{schedule_.warps} * target_.lanes;
   const int64_t budget = threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16);
+  // Where a split can fill the card, runs need not be cut thin to do it.
+  const bool can_split = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
+    return may_split(use, parallel) && is_likely_longer(use, 512);
+  });
+  const int64_t least_bytes = can_split ? 512 : 64;
   const auto doubles = [&](const AxisUse& use) {
     const int64_t tile = of(use).tile;
     if (use.is_in_dot() || use.is_beside || !is_adjustable(use) || !is_likely_longer(use, tile)) return false;
@@ -220,12 +191,16 @@ void Planner::grow() {
     const bool has_loop = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& other) {
       return other.kind != AxisUse::Kind::parallel && !of(other).held;
     });
-    const bool is_too_small =
-        (use.contiguous_bytes != 0 && tile * use.contiguous_bytes < 64) || (!has_loop && largest <= threads);
+    const bool is_too_small = (use.contiguous_bytes != 0 && tile * use.contiguous_bytes < least_bytes) ||
+                              tile < use.least_tile || (!has_loop && largest <= threads);
     is_good = is_good && (use.kind != AxisUse::Kind::parallel || is_too_small || fills_the_card(3));
     if (!is_good) schedule_.axes = before;
     return is_good;
   };
+  for (const AxisUse& use : survey_.axes) {
+    while (of(use).tile < use.least_tile && doubles(use)) {
+    }
+  }
   for (bool grew = true; grew;) {
     grew = false;
     for (const AxisUse& use : survey_.axes) grew |= use.contiguous_bytes != 0 && doubles(use);
@@ -255,6 +230,11 @@ bool Planner::shrink(Lack lack) {
   const auto fewer_stages = [&](int least) {
     return lack == Lack::shared_memory && schedule_.stages > least && --schedule_.stages > 0;
   };
+  for (const AxisUse& use : survey_.axes) {
+    if (lack != Lack::shared_memory || of(use).kept == 0 || is_pinned(use.axis->name + ".place")) continue;
+    of(use).kept = 0;
+    return true;
+  }
   if (fewer_stages(2) || halve_largest(4 * kMatrixSide, false)) return true;
   if (lack == Lack::registers && schedule_.keeps_operands && uses_matrix_units_) {
     schedule_.keeps_operands = false;
@@ -262,7 +242,7 @@ bool Planner::shrink(Lack lack) {
   }
   if (halve_largest(kMatrixSide, false) || fewer_stages(1)) return true;
   for (const AxisUse& use : survey_.axes) {
-    if (!of(use).held || use.obstacle || of(use).size <= kMatrixSide) continue;
+    if (!of(use).held || use.obstacle || is_pinned(use.axis->name + ".place") || of(use).size <= kMatrixSide) continue;
     of(use).held = false;
     std::erase(followers_, use.axis);
     set_tile(use, round_up_to_power(of(use).tile) / 2);

@@ -3,15 +3,25 @@
 
 #include <set>
 
+#include "passes/restructure.h"
 #include "passes/schedule.h"
 #include "schedule/survey.h"
 
 namespace tilec {
 
+constexpr int64_t kLongestTile = 1 << 18;
+constexpr int64_t kMatrixSide = 16;  // the least that any matrix instruction takes
+
 class Planner {
  public:
-  Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs, const Target& target,
-          Bounds& bounds);
+  /// `knobs` are the block's own. `split` is the one that made the block, if one did.
+  Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs,
+          const std::optional<Split>& split, const Target& target, Bounds& bounds);
+
+  /// Whether to try to walk two axes as one, and whether to share an axis between blocks. Either makes new blocks, each
+  /// of which needs a planner of its own.
+  bool wants_flattening() const;
+  const std::optional<Split>& wanted_split() const { return wanted_split_; }
 
   const BlockSchedule& schedule() const { return schedule_; }
 
@@ -20,7 +30,7 @@ class Planner {
   bool accepts(const Launch& launch);
 
   /// As the lines of a `schedule`.
-  std::string to_string() const;
+  std::string to_string(int number) const;
 
  private:
   enum class Lack : uint8_t { shared_memory, registers };
@@ -29,27 +39,33 @@ class Planner {
   void pin(const Knob& knob, const Parallel& parallel);
   void pin_block(const Knob& knob, const Parallel& parallel);
 
+  void pin_split(const Knob& knob, const Parallel& parallel);
+  void pin_place(const Knob& knob);
+
+  // whole_axes.cpp
+  std::optional<int64_t> static_bound(const AxisUse& use);
+  std::optional<int64_t> dynamic_bound(const AxisUse& use, int64_t limit);
+  void hold_axes(const Parallel& parallel);
+  void resize_held();
+  bool may_split(const AxisUse& use, const Parallel& parallel);
+  void split_to_fill_the_card(const Parallel& parallel);
+
   // planner.cpp
   AxisSchedule& of(const AxisUse& use) { return schedule_.axes[use.axis]; }
   bool is_pinned(const std::string& knob) const { return pinned_.contains(knob); }
   bool is_adjustable(const AxisUse& use);
   bool is_likely_longer(const AxisUse& use, int64_t length);
-  bool fills_the_card(int64_t blocks_per_core);
-  std::optional<int64_t> static_bound(const AxisUse& use);
-  std::optional<int64_t> dynamic_bound(const AxisUse& use, int64_t limit);
-  void hold_axes();
+  bool fills_the_card(int64_t blocks_per_core, const Expr& parts = integer(1));
   void set_tile(const AxisUse& use, int64_t tile);
-  void resize_held();
   int64_t elements(const Axes& axes);
   int64_t sum_elements();
   int64_t operand_bytes();
   void size_dots();
   void choose_warps();
-  void grow();
+  void grow(const Parallel& parallel);
   bool halve_largest(int64_t floor, bool only_parallel);
   bool shrink(Lack lack);
 
-  int number_;
   Span where_;
   const Target& target_;
   Bounds& bounds_;
@@ -59,6 +75,8 @@ class Planner {
   std::set<std::string> pinned_;  // such as `warps` and `m.tile`
   Axes followers_;                // held axes whose length is another axis's tile
   bool uses_matrix_units_ = false;
+  bool may_flatten_ = true;
+  std::optional<Split> made_by_, wanted_split_;
 };
 
 }  // namespace tilec

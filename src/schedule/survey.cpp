@@ -9,6 +9,8 @@
 namespace tilec {
 namespace {
 
+constexpr int64_t kEncodedStretchBytes = 256;
+
 template <class T>
 void add_once(std::vector<T>& list, const T& item) {
   if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
@@ -74,6 +76,17 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
     for (Access access : accesses_of(stmt)) {
       if (access.is_on_chip()) continue;
       add_once(tensors, access.tensor->name);
+      if (const auto* let = stmt.as<Let>()) loaded.push_back(let->symbol);
+      int64_t stretch = bytes_of(access.tensor->type);
+      for (auto digits = access.tensor->encoding.rbegin(); digits != access.tensor->encoding.rend(); ++digits) {
+        const IndexDigit& digit = digits->front();
+        if (digit.modulus == 0 || stretch >= kEncodedStretchBytes) break;
+        const int64_t steps = std::min(digit.modulus, kEncodedStretchBytes / stretch + 1);
+        stretch *= steps;
+        for (const Axis& axis : access.indices[digit.index]->axes) {
+          use_of(axis).least_tile = std::max(use_of(axis).least_tile, digit.divisor * steps);
+        }
+      }
       access.indices = stored_indices(*access.tensor, access.indices);
       const Axis axis = contiguous_axis(access, bounds.facts());
       if (!axis) continue;

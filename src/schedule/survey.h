@@ -15,6 +15,7 @@ struct AxisUse {
   int64_t given_tile = 0;  // in the source
   std::optional<Obstacle> obstacle;
   int contiguous_bytes = 0;  // of an element, if some access runs through memory along it
+  int64_t least_tile = 1;    // that covers a few lines of an encoded tensor
   int sinks = 0;             // statements that consume it
   bool is_scanned = false;
   // In a dot: its rows or columns; its depth; or a further axis, which the matrix units have no place for.
@@ -37,7 +38,8 @@ struct Survey {
   std::vector<AxisUse> axes;      // in order of declaration
   std::vector<Expr> scalar_runs;  // the lengths of the block's scalar variables
   std::vector<std::string> loops, tensors;
-  std::vector<Axes> shapes;  // of its statements
+  std::vector<Symbol> loaded;  // the values that are loads
+  std::vector<Axes> shapes;    // of its statements
   std::vector<DotUse> dots;
   std::vector<Symbol> operands;  // of its dots
   int narrowest_bytes = 4;       // of the elements that it loads and stores

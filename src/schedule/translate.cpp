@@ -28,6 +28,12 @@ class Translator {
   }
 
  private:
+  /// The block of the source that a block is, or is a part of.
+  struct Origin {
+    int number;
+    std::vector<Knob> knobs;
+    std::optional<Split> split;
+  };
   struct Step {
     const char* pass;
     Kernel result;
@@ -70,25 +76,71 @@ class Translator {
     knobs.insert(knobs.end(), options_.knobs.begin(), options_.knobs.end());
     // The variant that serves any arguments can copy them in one way only.
     if (options_.assume == Assume::nothing) std::erase_if(knobs, [](const Knob& knob) { return knob.name == "via"; });
-    Bounds bounds(facts_, kernel_);
-    std::map<int, Planner> planners;
-    each_on_host<Parallel>(kernel_.body, [&](const Parallel& parallel, const Stmt& stmt) {
-      planners.try_emplace(parallel.number, parallel, stmt.where, knobs, target_, bounds);
+    Kernel planned = kernel_;
+    std::map<int, Origin> origins;
+    int last_number = 0;
+    each_on_host<Parallel>(planned.body, [&](const Parallel& parallel, const Stmt&) {
+      last_number = std::min(last_number, parallel.number);
+      Origin& origin = origins[parallel.number] = {parallel.number};
+      std::copy_if(knobs.begin(), knobs.end(), std::back_inserter(origin.knobs),
+                   [&](const Knob& knob) { return knob.block == parallel.number; });
     });
     for (const Knob& knob : options_.knobs) {
-      if (!planners.contains(knob.block))
+      if (!origins.contains(knob.block))
         throw Error(knob.where, "`{}` has no `parallel` block {}", kernel_.name, knob.block);
     }
+    Bounds bounds(facts_, planned);
+    std::map<int, Planner> planners;
+    plan(planned.body, origins, last_number, bounds, planners);
     for (bool fits = false; !fits;) {
       steps_.resize(std::min(steps_.size(), early_passes().size()));
       for (const auto& [number, planner] : planners) schedule_[number] = planner.schedule();
-      Kernel attempt = kernel_;
+      Kernel attempt = planned;
       run(middle_passes(), attempt);
       fits = true;
       each_launch(attempt, [&](const Launch& launch) { fits &= planners.at(launch.number).accepts(launch); });
       if (fits) kernel_ = std::move(attempt);
     }
-    for (const auto& [number, planner] : planners) description_ += number > 0 ? planner.to_string() : "";
+    // Of a split block's launches, the first does the most.
+    std::set<int> described;
+    each_launch(kernel_, [&](const Launch& launch) {
+      const int number = origins.at(launch.number).number;
+      if (number > 0 && described.insert(number).second) description_ += planners.at(launch.number).to_string(number);
+    });
+  }
+
+  /// Gives each block a planner. One that its planner has rewritten is planned again.
+  void plan(Block& host, std::map<int, Origin>& origins, int& last_number, Bounds& bounds,
+            std::map<int, Planner>& planners) {
+    for (size_t i = 0; i < host.size();) {
+      if (host[i].as<If>()) {
+        for (Block* side : blocks_of(host[i])) plan(*side, origins, last_number, bounds, planners);
+      }
+      auto* parallel = host[i].as<Parallel>();
+      if (parallel == nullptr) {
+        ++i;
+        continue;
+      }
+      Origin origin = origins.at(parallel->number);
+      Planner planner(*parallel, host[i].where, origin.knobs, origin.split, target_, bounds);
+      Block rewritten;
+      if (planner.wanted_split()) {
+        origin.split = planner.wanted_split();
+        rewritten = split_axis(host[i], *origin.split, facts_, last_number);
+      } else if (planner.wants_flattening() && flatten_axes(*parallel, facts_)) {
+        rewritten = {host[i]};
+      } else {
+        planners.emplace(parallel->number, std::move(planner));
+        ++i;
+        continue;
+      }
+      each_stmt(rewritten, [&](const Stmt& stmt) {
+        bounds.learn(stmt);
+        if (const auto* made = stmt.as<Parallel>()) origins[made->number] = origin;
+      });
+      const auto place = host.erase(host.begin() + static_cast<std::ptrdiff_t>(i));
+      host.insert(place, rewritten.begin(), rewritten.end());
+    }
   }
 
   Kernel kernel_;

@@ -100,9 +100,9 @@ TEST_CASE("schedules do not change a product") {
       {"persistent", "{ m.tile = 64; n.tile = 64; persistent = true; group = 2; }"},
       {"split", "{ k.tile = 32; k.split = 3; }"},
       {"no producer", "for sm_90 { a.via = tma; b.via = tma; specialize = false; }"},
-      {"cluster",
-       "for sm_90 { m.tile = 128; n.tile = 256; k.tile = 64; k.stages = 4; m.cluster = 2; warps = 8; specialize = "
-       "true; }"},
+      {"large tiles",
+       "for sm_90 { m.tile = 128; n.tile = 256; k.tile = 64; k.stages = 4; warps = 8; specialize = true; }"},
+      {"split in a cluster", "for sm_90 { m.tile = 64; n.tile = 64; k.cluster = 2; }"},
   };
   for (const auto& [name, schedule] : schedules) {
     SUBCASE(name.c_str()) {
@@ -114,7 +114,7 @@ TEST_CASE("schedules do not change a product") {
   }
 }
 
-TEST_CASE("knobs of a later block and of a named value") {
+TEST_CASE("knobs of a later block") {
   const Function twice = kernel(R"(
     kernel twice(x: i32[M, N]) -> (y: i32[N, M], starts: i32[M]) {
       parallel m in tiles(M), n in tiles(N) {
@@ -123,7 +123,7 @@ TEST_CASE("knobs of a later block and of a named value") {
       }
       parallel m in tiles(M) { starts[m] = m.start; }
     }
-    schedule twice { m.tile = 32; n.tile = 32; v.place = shared; v.swizzle = 128; 2.m.tile = 64; 2.warps = 1; })");
+    schedule twice { m.tile = 32; n.tile = 32; 2.m.tile = 64; 2.warps = 1; })");
   const Array x = whole(i32, {100, 50}, 0, 9999, 1);
   check(twice, {{"x", x}},
         {{"y", table(i32, {50, 100}, [&](int n, int m) { return x(m, n); })},

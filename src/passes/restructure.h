@@ -1,0 +1,30 @@
+// Rewrites of a checked `parallel` block that a schedule asks for, and that leave new blocks to be scheduled.
+#pragma once
+
+#include "analysis/facts.h"
+
+namespace tilec {
+
+/// A whole axis, shared between blocks.
+struct Split {
+  Axis axis;
+  Expr span, parts;  // on the host: each part's length, and how many cover the axis
+  bool in_cluster;
+  Symbol part = make_symbol("part", Scalar::index);  // a block's own
+  Axis all_parts = make_axis("parts");
+};
+
+/// Why an axis cannot be split, as words that complete "the axis ...", or null.
+const char* obstacle_to_splitting(const Parallel& parallel, const Axis& axis, bool in_cluster, const Facts& facts);
+
+/// The host statements that take the block's place. The last is a Parallel with its number; others count on down from
+/// `last_number`.
+Block split_axis(const Stmt& parallel, const Split& split, Facts& facts, int& last_number);
+
+/// Walks two variables as one, if every access does so too and every tensor is dense across them.
+bool flatten_axes(Parallel& parallel, Facts& facts);
+
+/// Makes one reduction of `max[n](x)` and `sum[n](exp(x - that))`, for each of these axes.
+void fuse_running_maxima(Block& block, const Axes& axes);
+
+}  // namespace tilec

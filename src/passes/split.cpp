@@ -1,0 +1,258 @@
+// Gives each of several blocks one part of a whole axis. A reduction over it becomes one over the block's own part, and
+// then one over the parts, always in the same order.
+//
+//     y[n] = sum[m](x[m, n]);     ->     parallel n, part { partial[part, n] = sum[m in part's](x[m, n]); }
+//                                        parallel n { y[n] = sum[parts](partial[parts, n]); }
+//
+// Blocks of one cluster trade their results on chip, within one launch. Otherwise each depth of reductions gets a
+// launch of its own, so that no block ever waits for another.
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "passes/restructure.h"
+#include "passes/sweep.h"
+#include "passes/tidy.h"
+
+namespace tilec {
+namespace {
+
+/// The axes that a statement reduces, scans, sorts or reindexes.
+Axes combined_axes(const Stmt& stmt) {
+  if (const auto* fold = stmt.as<Fold>()) return fold->axes;
+  const auto* let = stmt.as<Let>();
+  if (let == nullptr || let->value->op <= Op::load) return {};
+  return let->value->op == Op::dot ? let->value->contracted() : Axes{let->value->axis()};
+}
+
+bool reduces(const Stmt& stmt, const Axis& axis) { return contains(combined_axes(stmt), axis); }
+
+/// Where a block's variables and axes run, for those that the host can size.
+std::unordered_map<Axis, Range> host_ranges(const Parallel& parallel, const Facts& facts) {
+  std::unordered_map<Axis, Range> ranges;
+  const auto add = [&](const Range& range) {
+    if (range.axis && facts.knows(range.lo) && facts.knows(range.hi)) ranges[range.axis] = range;
+  };
+  for (const Parallel::Level& level : parallel.levels) add(level.range);
+  for (const Stmt& stmt : parallel.body) {
+    if (const auto* whole = stmt.as<WholeAxis>()) add({nullptr, whole->axis, whole->lo, whole->hi});
+  }
+  return ranges;
+}
+
+/// Launches are scheduled apart, so what passes between them must not depend on the size of a run.
+const char* obstacle_to_scratch(const Parallel& parallel, const Axis& axis,
+                                const std::unordered_map<Axis, Range>& ranges) {
+  const Symbols read = Effects(parallel.body).read;
+  Axes tiled;
+  for (const Parallel::Level& level : parallel.levels) {
+    if (const Axis& own = level.range.axis) {
+      if (read.contains(own->start) || read.contains(own->stop))
+        return "is in a block that reads the bounds of its runs";
+      tiled.push_back(own);
+    }
+  }
+  bool crosses_runs = false;
+  each_stmt(parallel.body, [&](const Stmt& stmt) { crosses_runs |= without(tiled, combined_axes(stmt)) != tiled; });
+  for (const Stmt& stmt : parallel.body) {
+    if (!reduces(stmt, axis)) continue;
+    const Axes kept = symbols_bound(stmt)[0]->axes;
+    crosses_runs |= !without(tiled, kept).empty();
+    crosses_runs |= std::any_of(kept.begin(), kept.end(), [&](const Axis& other) { return !ranges.contains(other); });
+  }
+  return crosses_runs ? "has results that do not belong to single elements of the block's other axes" : nullptr;
+}
+
+class Splitter {
+ public:
+  Splitter(const Stmt& stmt, const Split& split, Facts& facts)
+      : where_(stmt.where),
+        whole_(*stmt.as<Parallel>()),
+        split_(split),
+        facts_(facts),
+        ranges_(host_ranges(whole_, facts)) {}
+
+  Block split(int& last_number) {
+    span_ = on_host("span", split_.span);
+    parts_ = on_host("parts", split_.parts);
+    if (!split_.in_cluster) fuse_running_maxima(whole_.body, {split_.axis});
+    measure_depths();
+    for (int depth = 1; depth <= deepest_ && !split_.in_cluster; ++depth) add_launch(depth, --last_number);
+    add_launch(deepest_ + 1, whole_.number);
+    return std::move(host_);
+  }
+
+ private:
+  Expr on_host(const char* name, const Expr& value) {
+    if (value->args.empty()) return value;
+    const Symbol symbol = make_symbol(name, Scalar::index);
+    facts_.learn(host_.emplace_back(Let{symbol, value}, where_));
+    return ref(symbol);
+  }
+
+  /// A statement's depth is the longest chain of reductions that it ends.
+  void measure_depths() {
+    std::unordered_map<Symbol, int> known;
+    for (const Stmt& stmt : whole_.body) {
+      const Effects effects(stmt);
+      int depth = 0;
+      for (const Symbol& symbol : effects.read) depth = std::max(depth, known[symbol]);
+      depth += reduces(stmt, split_.axis) ? 1 : 0;
+      for (const Symbols* changed : {&effects.bound, &effects.assigned}) {
+        for (const Symbol& symbol : *changed) known[symbol] = std::max(known[symbol], depth);
+      }
+      depths_.push_back(depth);
+      deepest_ = std::max(deepest_, depth);
+    }
+  }
+
+  /// The scratch element of a result, for one part.
+  Access slot_of(const Symbol& result, const Expr& part) {
+    std::vector<Expr> shape{parts_};
+    std::vector<Expr> indices{part};
+    const auto add = [&](const Range& range) {
+      shape.push_back(maximum(range.hi - range.lo, integer(0)));
+      indices.push_back((range.axis ? axis_index(range.axis) : ref(range.index)) - range.lo);
+    };
+    for (const Parallel::Level& level : whole_.levels) {
+      if (level.range.index) add(level.range);
+    }
+    for (const Axis& axis : result->axes) add(ranges_.at(axis));
+    Tensor& scratch = scratch_[result];
+    if (!scratch) {
+      scratch =
+          make_tensor({.name = "partial_" + result->name, .type = result->type, .role = Role::scratch, .shape = shape});
+      facts_.learn(host_.emplace_back(Temp{scratch}, where_));
+    }
+    return {scratch, indices};
+  }
+
+  /// The same reduction of the block's own part, under new names.
+  static std::vector<Symbol> reduce_own_part(Stmt stmt, Block& out) {
+    append(out, cloned({std::move(stmt)}, {}));
+    return symbols_bound(out.back());
+  }
+
+  void merge(const Stmt& stmt, Block& out) {
+    const std::vector<Symbol> results = symbols_bound(stmt);
+    const Scalar type = results[0]->type;
+    Fold fold =
+        stmt.as<Fold>() ? *stmt.as<Fold>() : Fold{results, {}, {zero(type)}, {}, simple_combiner(Op::add, type)};
+    fold.axes = {split_.all_parts};
+    fold.values.clear();
+    if (split_.in_cluster) fold.values = refs(reduce_own_part(stmt, out));
+    for (size_t i = fold.values.size(); i < results.size(); ++i) {
+      const Access slot = slot_of(results[i], axis_index(split_.all_parts));
+      const Symbol parts = make_symbol(results[i]->name + "_parts", results[i]->type, axes_of(slot.indices));
+      out.emplace_back(Let{parts, load(slot.tensor, slot.indices)}, stmt.where);
+      fold.values.push_back(ref(parts));
+    }
+    out.emplace_back(std::move(fold), stmt.where);
+  }
+
+  void add_launch(int depth, int number) {
+    const bool is_last = depth > deepest_;
+    Parallel parallel{number, whole_.levels, {}};
+    Block& body = parallel.body;
+    body.emplace_back(WholeAxis{split_.all_parts, integer(0), parts_}, where_);
+    for (size_t i = 0; i < whole_.body.size(); ++i) {
+      const Stmt& stmt = whole_.body[i];
+      if (const auto* axis = stmt.as<WholeAxis>(); axis != nullptr && axis->axis == split_.axis) {
+        const Expr start = axis->lo + ref(split_.part) * span_;
+        body.emplace_back(WholeAxis{axis->axis, start, start + minimum(span_, axis->hi - start)}, stmt.where);
+      } else if (reduces(stmt, split_.axis) && depths_[i] < depth) {
+        merge(stmt, body);
+      } else if (reduces(stmt, split_.axis) && depths_[i] == depth) {
+        const std::vector<Symbol> own = reduce_own_part(stmt, body);
+        for (size_t j = 0; j < own.size(); ++j) {
+          const Access slot = slot_of(symbols_bound(stmt)[j], ref(split_.part));
+          body.emplace_back(Store{slot.tensor, slot.indices, ref(own[j]), boolean(true)}, stmt.where);
+        }
+        body.push_back(stmt);
+      } else {
+        // A check is made in the first launch that can make it, and everything else in the last.
+        const bool checks = split_.in_cluster || depths_[i] + 1 == depth;
+        Block kept{stmt};
+        each_block(kept, [&](Block& block) {
+          std::erase_if(block, [&](const Stmt& s) {
+            return s.as<Check>() ? !checks : (s.as<Store>() || s.as<Atomic>()) && !is_last;
+          });
+        });
+        append(body, std::move(kept));
+      }
+    }
+    remove_dead(body);
+    bool has_parts = split_.in_cluster || !is_last;
+    each_stmt(body, [&](const Stmt& stmt) { has_parts |= contains(domain_of(stmt), split_.axis); });
+    if (has_parts) {
+      parallel.levels.push_back({{}, {split_.part, nullptr, integer(0), parts_}});
+      if (is_last) each_block(body, [&](Block& block) { leave_to_first_part(block); });
+    } else {
+      std::erase_if(
+          body, [&](const Stmt& stmt) { return stmt.as<WholeAxis>() && stmt.as<WholeAxis>()->axis == split_.axis; });
+    }
+    host_.emplace_back(std::move(parallel), where_);
+  }
+
+  void leave_to_first_part(Block& block) const {
+    for (Stmt& stmt : block) {
+      Expr* mask = stmt.as<Store>() ? &stmt.as<Store>()->mask : stmt.as<Atomic>() ? &stmt.as<Atomic>()->mask : nullptr;
+      if (mask != nullptr && !contains(domain_of(stmt), split_.axis))
+        *mask = both(*mask, equals(ref(split_.part), integer(0)));
+    }
+  }
+
+  Span where_;
+  Parallel whole_;
+  const Split& split_;
+  Facts& facts_;
+  std::unordered_map<Axis, Range> ranges_;
+  Expr span_, parts_;
+  std::vector<int> depths_;  // of the body's statements
+  int deepest_ = 0;
+  std::unordered_map<Symbol, Tensor> scratch_;
+  Block host_;
+};
+
+}  // namespace
+
+const char* obstacle_to_splitting(const Parallel& parallel, const Axis& axis, bool in_cluster, const Facts& facts) {
+  const std::unordered_map<Axis, Range> ranges = host_ranges(parallel, facts);
+  if (!ranges.contains(axis)) return "is declared in a loop or a branch, or has bounds that only the device knows";
+  for (const Parallel::Level& level : parallel.levels) {
+    if (!facts.knows(level.range.lo) || !facts.knows(level.range.hi))
+      return "is in a block whose ranges only the device knows";
+  }
+  const Effects effects(parallel.body);
+  const char* obstacle = nullptr;
+  Tensors stored;
+  size_t reductions = 0;
+  each_stmt(parallel.body, [&](const Stmt& stmt) {
+    const auto* store = stmt.as<Store>();
+    const auto* atomic = stmt.as<Atomic>();
+    const auto* let = stmt.as<Let>();
+    reductions += reduces(stmt, axis) ? 1 : 0;
+    if (reduces(stmt, axis) && (let != nullptr ? let->value->op != Op::dot : stmt.as<Fold>()->is_scan())) {
+      obstacle = "is scanned, sorted or reindexed";
+    }
+    // Parts run in no order, and each computes all that does not have the axis.
+    const bool is_ordered =
+        (store != nullptr && (!stored.insert(store->tensor).second || effects.loaded.contains(store->tensor))) ||
+        (atomic != nullptr && (!stored.insert(atomic->tensor).second || effects.read.contains(atomic->old)));
+    const bool reads_atomics =
+        let != nullptr && let->value->op == Op::load && effects.stored.contains(let->value->tensor());
+    const bool repeats = (stmt.as<For>() || stmt.as<While>()) && !Effects(stmt).stored.empty();
+    if (is_ordered || reads_atomics || repeats || stmt.as<Print>())
+      obstacle = "is in a block that prints, or whose accesses have an order";
+  });
+  if (std::cmp_not_equal(reductions, std::count_if(parallel.body.begin(), parallel.body.end(),
+                                                   [&](const Stmt& s) { return reduces(s, axis); }))) {
+    return "is reduced inside a loop or a branch";
+  }
+  return obstacle != nullptr || in_cluster ? obstacle : obstacle_to_scratch(parallel, axis, ranges);
+}
+
+Block split_axis(const Stmt& parallel, const Split& split, Facts& facts, int& last_number) {
+  return Splitter(parallel, split, facts).split(last_number);
+}
+
+}  // namespace tilec
