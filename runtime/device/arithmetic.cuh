@@ -109,7 +109,8 @@ DEVICE f32 fast_erf(f32 x) {
   const f32 small = x * fmaf(square, series, 1.12837917f);
   const f32 tail = fmaf(t, fmaf(t, 0.000185026313f, -0.0039054475f), 0.0313935858f);
   const f32 fit = fmaf(t, fmaf(t, fmaf(t, tail, -0.150164918f), -0.917970999f), -1.62795348f);
-  return fabsf(x) >= 0.25f ? copysignf(1.0f - fast_exp2(t * fit), x) : small;
+  const f32 large = copysignf(1.0f - fast_exp2(t * fit), x);  // before the choice, which would else be a branch
+  return fabsf(x) >= 0.25f ? large : small;
 }
 
 // The angle within pi / 2 of 0 that has the same sine as x + phase * pi, for a large x. Each piece of 1 / pi is short

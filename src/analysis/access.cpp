@@ -157,6 +157,17 @@ Vector widest_vector(const Access& access, const Axis& axis, int limit, Bounds& 
   return {};
 }
 
+Expr throughout(const Expr& mask, Bounds& bounds) {
+  Expr condition = boolean(true);
+  for (const Expr& part : conjuncts(mask)) {
+    const std::optional<Linear> slack = bounds.may_wrap(part) ? std::nullopt : slack_of(part);
+    const std::optional<Linear> least = slack ? least_over_axes(*slack) : std::nullopt;
+    if (!least && !part->axes.empty()) return nullptr;
+    condition = both(condition, least ? not_negative(*least) : part);
+  }
+  return condition;
+}
+
 std::optional<Box> box_of(const Access& access, Bounds& bounds) {
   constexpr size_t kMostDimensions = 5;
   const Tensor& tensor = access.tensor;

@@ -51,4 +51,7 @@ struct Box {
 };
 std::optional<Box> box_of(const Access& access, Bounds& bounds);
 
+/// The scalar condition under which a mask holds for every element, or null if there is none.
+Expr throughout(const Expr& mask, Bounds& bounds);
+
 }  // namespace tilec

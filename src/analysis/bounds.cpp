@@ -307,14 +307,17 @@ bool Bounds::proves(const Expr& condition, const Expr& given) {
   return proved;
 }
 
-bool Bounds::multiple_of(const Linear& sum, int64_t divisor, bool may_ask) {
+bool Bounds::multiple_of(const Linear& sum, int64_t divisor, Assume may_ask) {
   if (sum.constant % divisor != 0) return false;
   return std::all_of(sum.terms.begin(), sum.terms.end(), [&](const Linear::Term& term) {
     const int64_t needed = divisor / std::gcd(divisor, term.factor % divisor);
     const Expr& atom = term.atom;
     const auto of_arg = [&](size_t i) { return multiple_of(Linear(atom->args[i]), needed, may_ask); };
     if (needed == 1) return true;
-    if (may_ask && facts_.knows(atom)) return facts_.holds(equals(atom % needed, integer(0)));
+    if (may_ask != Assume::nothing && facts_.knows(atom)) {
+      const Expr divides = equals(atom % needed, integer(0));
+      return may_ask == Assume::sizes ? facts_.holds_of_size(divides) : facts_.holds(divides);
+    }
     if (const auto found = known_.find(atom); found != known_.end()) {
       const Known& entry = found->second;
       if (entry.definition) return multiple_of(*entry.definition, needed, may_ask);
@@ -360,7 +363,7 @@ Expr Bounds::simplified_division(const Expr& expr, int64_t divisor) {
     for (const Linear::Term& term : rest.terms) {
       Linear single;
       single.terms = {term};
-      (multiple_of(single, grain, false) ? coarse : fine).terms.push_back(term);
+      (multiple_of(single, grain, Assume::nothing) ? coarse : fine).terms.push_back(term);
     }
     if (const std::optional<Interval> range = interval(fine); !range || !range->within(0, grain - 1)) continue;
     const bool vanishes = !is_quotient && grain == divisor;

@@ -32,8 +32,8 @@ class Bounds {
   bool may_wrap(const Expr& expr);
   bool proves(const Expr& condition);
   bool proves(const Expr& condition, const Expr& given);
-  /// May ask about the arguments.
-  bool multiple_of(const Linear& sum, int64_t divisor) { return multiple_of(sum, divisor, true); }
+  /// May ask this much about the arguments.
+  bool multiple_of(const Linear& sum, int64_t divisor, Assume may_ask = Assume::layout);
 
   /// Puts indices in normal form, and folds what their bounds decide. May drop axes.
   Expr simplified(const Expr& expr);
@@ -56,7 +56,6 @@ class Bounds {
   std::optional<Interval> interval(const Linear& sum);
   bool proves_not_negative(const Linear& sum);
   bool search(const Linear& sum, int& fuel);
-  bool multiple_of(const Linear& sum, int64_t divisor, bool may_ask);
   Expr simplified_node(const Expr& expr);
   Expr simplified_division(const Expr& expr, int64_t divisor);
 

@@ -141,6 +141,15 @@ class Allocator {
   std::vector<Ring*> rings_;
 };
 
+int consumer_registers(const Launch& launch, const Target& target, int per_producer) {
+  const int computing = launch.warps * target.lanes;
+  const int at_entry = target.registers_per_core / launch.threads / 8 * 8;
+  const int producers = launch.threads - computing;
+  const int share =
+      producers > target.lanes ? (at_entry * launch.threads - producers * per_producer) / computing / 8 * 8 : at_entry;
+  return std::min(share, target.registers_per_thread);
+}
+
 }  // namespace
 
 void allocate_storage(Kernel& kernel, const Context& context) {
@@ -157,14 +166,12 @@ void allocate_storage(Kernel& kernel, const Context& context) {
   });
 }
 
+int producer_registers(const Launch& launch, const Target& target) {
+  return launch.registers + kSpareRegisters <= consumer_registers(launch, target, 40) ? 40 : 24;
+}
+
 int register_budget(const Launch& launch, const Target& target) {
-  const int computing = launch.warps * target.lanes;
-  const int at_entry = target.registers_per_core / launch.threads / 8 * 8;
-  const int producers = launch.threads - computing;
-  const int share = producers > target.lanes
-                        ? (at_entry * launch.threads - producers * kProducerRegisters) / computing / 8 * 8
-                        : at_entry;
-  return std::min(share, target.registers_per_thread);
+  return consumer_registers(launch, target, producer_registers(launch, target));
 }
 
 }  // namespace tilec

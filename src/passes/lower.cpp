@@ -208,7 +208,7 @@ void Lowering::bind(const Let& let, const Stmt& stmt, Block& out) {
   const Layout& layout = *stmt.layout;
   const bool is_copy = let.value->op == Op::ref && !let.value->axes.empty() && !let.symbol->is_mutable;
   if (is_copy && !changed_.contains(let.value->symbol()) && !sums_.contains(let.symbol) &&
-      tiles_.at(let.value->symbol()).layout == layout) {
+      !changed_.contains(let.symbol) && tiles_.at(let.value->symbol()).layout == layout) {
     tiles_[let.symbol] = tiles_.at(let.value->symbol());
     return;
   }
@@ -216,6 +216,16 @@ void Lowering::bind(const Let& let, const Stmt& stmt, Block& out) {
   if (let.value->op == Op::load)
     return load_registers(to, let.value, layout, integer(0), count_of(layout.registers), out);
   fill(to, let.value, layout, integer(0), count_of(layout.registers), out);
+}
+
+Expr Lowering::in_any_lane(const Expr& mask, const Layout& layout, Block& out) {
+  const Symbol is_needed = make_symbol("is_needed", Scalar::boolean, {}, true);
+  emit(Let{is_needed, boolean(false)}, out);
+  repeat("r", 0, count_of(layout.registers), 1, out, [&](const Expr& r, Block& body) {
+    Walk walk{layout, r};
+    emit(Assign{is_needed, either(ref(is_needed), element_of(mask, walk, body))}, body);
+  });
+  return primitive(Scalar::boolean, "any_lane", {ref(is_needed)});
 }
 
 /// A failure is only noted here. Trapping in the midst of the work would cost registers.
@@ -287,6 +297,10 @@ void Lowering::lower(const Stmt& stmt, Block& out) {
     return;
   }
   Stmt lowered = stmt;
+  if (auto* vote = lowered.as<If>(); vote != nullptr && stmt.layout) {
+    vote->condition = in_any_lane(vote->condition, layout, out);
+    lowered.layout = nullptr;
+  }
   for (Block* inner : blocks_of(lowered)) {
     const Block tiled = std::exchange(*inner, {});
     // A failed check may be all that would have ended the loop.

@@ -95,7 +95,7 @@ void Lowering::split_roles(const Roles& roles, Block& out) {
   Stmt split(If{at_most(small(launch_.warps), warp_number_), {}, {}});
   If& branch = *split.as<If>();
   if (launch_.threads > (launch_.warps + 1) * target_.lanes) {
-    call(text("lower_registers<{}>", kProducerRegisters), {}, branch.then);
+    call(text("lower_registers<{}>", producer_registers(launch_, target_)), {}, branch.then);
     call(text("raise_registers<{}>", register_budget(launch_, target_)), {}, branch.otherwise);
   }
   Block producer;

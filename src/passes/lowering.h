@@ -38,6 +38,7 @@ class Lowering {
   void lower(const Block& block, Block& out);
   void lower(const Stmt& stmt, Block& out);
   void bind(const Let& let, const Stmt& stmt, Block& out);
+  Expr in_any_lane(const Expr& mask, const Layout& layout, Block& out);
   void check(const Check& check, const Layout& layout, Block& out);
   void print(const Print& print, const Layout& layout, Block& out);
   void report_failure(Block& out);

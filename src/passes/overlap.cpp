@@ -2,11 +2,31 @@
 // together, and the slots that they read are released after the one wait.
 //
 //     product; release; product; release; use     ->     product; product; await; release; release; use
+//
+// A loop's last products are then put off to the next trip, where they run under the work that does not depend on them.
+// A flag says whether any are due, so the loop may have no trips, and may be cut into parts.
+//
+//     for n { s = product; await; w = f(s); acc = g(acc); acc += product(w); await; release; }
+//  -> for n { s = product; if due { acc += product(held); } await s; w = f(s);
+//             await acc; if due { release; } acc = g(acc); held = w; due = true; }
+//     if due { acc += product(held); await; release; }
+#include <algorithm>
+
+#include "layout/layout.h"
+#include "passes/hazards.h"
 #include "passes/passes.h"
 #include "target/matrix.h"
 
 namespace tilec {
 namespace {
+
+constexpr int kWorthHiding = 16;  // registers that a statement must work on
+
+bool is_sync(const Stmt& stmt, Sync::Kind kind) { return stmt.as<Sync>() && stmt.as<Sync>()->kind == kind; }
+bool is_await(const Stmt& stmt) { return is_sync(stmt, Sync::Kind::await_products); }
+bool joins_products(const Stmt& stmt) {
+  return stmt.as<Product>() || stmt.as<Array>() || is_sync(stmt, Sync::Kind::acquire);
+}
 
 void await_products(Block& block) {
   Block out;
@@ -20,7 +40,6 @@ void await_products(Block& block) {
   };
   for (Stmt& stmt : block) {
     const auto* product = stmt.as<Product>();
-    const auto* sync = stmt.as<Sync>();
     if (product != nullptr && product->instruction->is_asynchronous()) {
       // A second product on the same registers would have to fence them first.
       for (const Symbol& busy : std::vector(await.symbols)) {
@@ -28,10 +47,10 @@ void await_products(Block& block) {
       }
       await.symbols.push_back(product->sum);
       if (product->a->op == Op::ref) await.symbols.push_back(product->a->symbol());
-    } else if (sync != nullptr && sync->kind == Sync::Kind::release && !await.symbols.empty()) {
+    } else if (is_sync(stmt, Sync::Kind::release) && !await.symbols.empty()) {
       releases.push_back(std::move(stmt));
       continue;
-    } else if (!stmt.as<Array>() && (sync == nullptr || sync->kind != Sync::Kind::acquire)) {
+    } else if (product != nullptr || !joins_products(stmt)) {
       flush();
     }
     out.push_back(std::move(stmt));
@@ -40,10 +59,159 @@ void await_products(Block& block) {
   block = std::move(out);
 }
 
+/// Whether a value only rounds and masks others, and so costs no more than a copy.
+bool is_conversion(const Expr& value) {
+  return !any_node(value, [](const Expr& part) {
+    return is_float(part->type) && !part->axes.empty() && part->op != Op::ref && part->op != Op::cast &&
+           part->op != Op::select;
+  });
+}
+
+class Deferrer {
+ public:
+  explicit Deferrer(const Stmt& stmt) : stmt_(stmt), rest_(stmt.as<Loop>()->body) {}
+
+  /// Returns false, and adds nothing, if nothing would be gained.
+  bool defer(Block& out) {
+    if (!take_last_products()) return false;
+    Block body;
+    issue(body);
+    if (!run_independent_work(body)) return false;
+    // ptxas lifts a wait above the arithmetic of its basic block. A second look at a full slot ends the block.
+    if (!releases_.empty()) add(Sync{Sync::Kind::acquire, 0, releases_[0].as<Sync>()->symbols}, body);
+    add(await_, body);
+    if (!releases_.empty()) add(If{ref(is_due_), releases_, {}}, body);
+    append(body, std::move(rest_));
+    add(Assign{is_due_, boolean(true)}, body);
+
+    append(out, std::move(declarations_));
+    add(Let{is_due_, boolean(false)}, out);
+    out.emplace_back(stmt_).as<Loop>()->body = std::move(body);
+    add(await_, products_);
+    append(products_, std::move(releases_));
+    add(If{ref(is_due_), std::move(products_), {}}, out);
+    return true;
+  }
+
+ private:
+  template <class Node>
+  void add(Node node, Block& out) const {
+    out.emplace_back(std::move(node), where_);
+  }
+
+  /// Returns whether they can be issued in the next trip.
+  bool take_last_products() {
+    const auto last = std::find_if(rest_.rbegin(), rest_.rend(), is_await);
+    if (last == rest_.rend()) return false;
+    const auto await = last.base() - 1;
+    const auto first = std::find_if_not(last + 1, rest_.rend(), joins_products).base();
+    const auto end =
+        std::find_if_not(await + 1, rest_.end(), [](const Stmt& s) { return is_sync(s, Sync::Kind::release); });
+    where_ = await->where;
+    releases_.assign(await + 1, end);
+    // The producer must be able to fill one slot while another is held.
+    if (!releases_.empty() && stmt_.as<Loop>()->stages < 2) return false;
+    const Block run(first, await);
+    Block after(end, rest_.end());
+    const Effects trip(stmt_);
+    const std::unordered_map<Symbol, int> uses = count_uses(rest_);
+    rest_.erase(first, rest_.end());
+    for (const Stmt& stmt : run) {
+      (stmt.as<Product>() && stmt.as<Product>()->instruction->is_asynchronous() ? products_ : rest_).push_back(stmt);
+    }
+    for (Stmt& stmt : products_) {
+      Product& product = *stmt.as<Product>();
+      await_.symbols.push_back(product.sum);
+      if (product.a->op != Op::ref) continue;
+      const Symbol operand = product.a->symbol();
+      if (trip.bound.contains(operand)) product.a = ref(hold(operand, uses.at(operand), trip, stmt));
+      await_.symbols.push_back(product.a->symbol());
+    }
+    for (const Stmt& stmt : products_) due_.add(stmt);
+    for (const Stmt& stmt : releases_) due_.add(stmt);
+    const bool is_local = intersects(due_.read, trip.bound) || std::any_of(rest_.begin(), rest_.end(), [&](auto& s) {
+                            return s.template as<Temp>() && due_.loaded.contains(s.template as<Temp>()->tensor);
+                          });
+    if (is_local || due_.shares_data_with(Hazards(after))) return false;
+    append(rest_, std::move(after));
+    return true;
+  }
+
+  /// A variable that takes an operand over to the next trip.
+  Symbol hold(const Symbol& operand, int uses, const Effects& trip, const Stmt& product) {
+    Symbol& held = held_[operand];
+    if (held) return held;
+    held = make_symbol(operand->name + "_held", operand->type, operand->axes, true);
+    Stmt fill(Assign{held, ref(operand)}, where_);
+    fill.layout = std::make_shared<Layout>(operand_layout(*product.as<Product>(), Side::row, *product.layout));
+    declarations_.emplace_back(Array{held, 0}, where_).layout = fill.layout;
+    const auto source = std::find_if(rest_.begin(), rest_.end(), [&](const Stmt& stmt) {
+      return stmt.as<Let>() && stmt.as<Let>()->symbol == operand && is_conversion(stmt.as<Let>()->value);
+    });
+    if (source != rest_.end() && uses == 1 && !trip.assigned.contains(operand)) {
+      source->node = Assign{held, source->as<Let>()->value};
+    } else {
+      rest_.push_back(std::move(fill));
+    }
+    return held;
+  }
+
+  /// Behind the trip's first products if those are independent, since the trip's work waits for them.
+  void issue(Block& body) {
+    const auto await = std::find_if(rest_.begin(), rest_.end(), is_await);
+    if (await == rest_.end() || due_.shares_data_with(Hazards(Block(rest_.begin(), await))))
+      return add(If{ref(is_due_), products_, {}}, body);
+    body.assign(rest_.begin(), await);
+    add(If{ref(is_due_), products_, {Stmt(Sync{Sync::Kind::await_products}, where_)}}, body);
+    body.emplace_back(*await).as<Sync>()->pending = static_cast<int>(products_.size());
+    rest_.erase(rest_.begin(), await + 1);
+  }
+
+  /// Moves all that may go before the wait, as far as the next product. Returns whether it is worth hiding.
+  bool run_independent_work(Block& body) {
+    Block late;
+    Hazards waiting;
+    bool is_worth_it = false;
+    for (Stmt& stmt : rest_) {
+      const Hazards hazards(stmt);
+      if (hazards.multiplies || waiting.multiplies || hazards.shares_data_with(due_) || !hazards.may_pass(waiting)) {
+        waiting.add(stmt);
+        late.push_back(std::move(stmt));
+        continue;
+      }
+      is_worth_it |= stmt.layout && !stmt.as<Array>() && count_of(stmt.layout->registers) >= kWorthHiding;
+      body.push_back(std::move(stmt));
+    }
+    rest_ = std::move(late);
+    return is_worth_it;
+  }
+
+  const Stmt& stmt_;
+  Block rest_;  // of the trip, still to be placed
+  Block products_, releases_, declarations_;
+  Sync await_{Sync::Kind::await_products};
+  Hazards due_;  // of the products and the releases
+  Span where_;
+  Symbol is_due_ = make_symbol("is_due", Scalar::boolean, {}, true);
+  std::unordered_map<Symbol, Symbol> held_;
+};
+
+void defer_products(Block& block) {
+  Block out;
+  for (Stmt& stmt : block) {
+    const auto* loop = stmt.as<Loop>();
+    if (loop == nullptr || Effects(loop->body).breaks || !Deferrer(stmt).defer(out)) out.push_back(std::move(stmt));
+  }
+  block = std::move(out);
+}
+
 }  // namespace
 
-void overlap_products(Kernel& kernel, const Context&) {
-  each_launch(kernel, [](Launch& launch) { each_block(launch.body, await_products); });
+void overlap_products(Kernel& kernel, const Context& context) {
+  each_launch(kernel, [&](Launch& launch) {
+    each_block(launch.body, await_products);
+    if (context.schedule.at(launch.number).overlaps) each_block(launch.body, defer_products);
+  });
 }
 
 }  // namespace tilec

@@ -44,17 +44,22 @@ void tile_axes(Kernel& kernel, const Context& context);
 void simplify_tiled(Kernel& kernel, const Context& context);
 void select_instructions(Kernel& kernel, const Context& context);
 void solve_layouts(Kernel& kernel, const Context& context);
+void coalesce_copies(Kernel& kernel, const Context& context);
 void stream_copies(Kernel& kernel, const Context& context);
 void specialize_warps(Kernel& kernel, const Context& context);
 void overlap_products(Kernel& kernel, const Context& context);
 void allocate_storage(Kernel& kernel, const Context& context);
 void peel_loops(Kernel& kernel, const Context& context);
+void skip_idle_warps(Kernel& kernel, const Context& context);
 void swizzle_shared(Kernel& kernel, const Context& context);
 void synchronize_threads(Kernel& kernel, const Context& context);
 void lower_to_threads(Kernel& kernel, const Context& context);
 void narrow_indices(Kernel& kernel, const Context& context);
 
-constexpr int kProducerRegisters = 40;
+constexpr int kSpareRegisters = 32;  // for addresses, counters and temporaries
+
+/// What a producer warp keeps: the least that there is, if the consumers need the rest.
+int producer_registers(const Launch& launch, const Target& target);
 
 /// The registers that each computing thread of an allocated Launch may have.
 int register_budget(const Launch& launch, const Target& target);

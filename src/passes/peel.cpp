@@ -12,7 +12,9 @@ namespace tilec {
 namespace {
 
 bool has_products(const Loop& loop) {
-  return std::any_of(loop.body.begin(), loop.body.end(), [](const Stmt& inner) { return inner.as<Product>(); });
+  return std::any_of(loop.body.begin(), loop.body.end(), [](const Stmt& inner) {
+    return inner.as<Product>() || (inner.as<Sync>() && inner.as<Sync>()->kind == Sync::Kind::await_products);
+  });
 }
 
 /// One of the author's innermost loops, or a sweep.
@@ -57,11 +59,11 @@ class Peeler {
     Expr start = loop_.from;
     if (first_) {
       start = trip_from("_interior", start, first_);
-      add_part(loop_.from, start, false, out);
+      add_part(loop_.from, start, always_, out);
     }
     const Expr stop = beyond_ ? trip_from("_edge", start, beyond_) : loop_.to;
-    add_part(start, stop, true, out);
-    if (beyond_) add_part(stop, loop_.to, false, out);
+    add_part(start, stop, known_, out);
+    if (beyond_) add_part(stop, loop_.to, always_, out);
   }
 
  private:
@@ -79,6 +81,12 @@ class Peeler {
     const Expr rest = least->without(ref(loop_.index)).expr();
     if (slope == 0 || mentions(rest, loop_.index) || !is_stable(rest) || body_.changes(rest)) return;
     if (!known_.emplace(condition, boolean(value)).second) return;
+    const std::optional<int64_t> step = integer_value(loop_.step);
+    if (has_products(loop_) && step && slope == -1 && bounds_.proves(at_most(loop_.to - loop_.step, rest)) &&
+        bounds_.multiple_of(Linear(loop_.to - loop_.from), *step, Assume::sizes)) {
+      always_.emplace(condition, boolean(value));  // it could fail only in a short last trip, and there is none
+      return;
+    }
     if (slope < 0) {
       const Expr bound = rest / -slope + 1;
       beyond_ = beyond_ ? minimum(beyond_, bound) : bound;
@@ -88,18 +96,18 @@ class Peeler {
     }
   }
 
-  void add_part(const Expr& from, const Expr& to, bool is_interior, Block& out) {
+  void add_part(const Expr& from, const Expr& to, const ExprMap<Expr>& known, Block& out) {
     Block part{stmt_};
     Loop& loop = *part[0].as<Loop>();
     loop.from = from;
     loop.to = to;
-    if (is_interior) {
+    if (!known.empty()) {
       // With no masks and no stores between them, two trips' loads are in flight together.
       if (loop.unroll == 0 && !has_products(loop) && body_.stored.empty()) loop.unroll = 2;
       edit_exprs(part[0], [&](const Expr& expr) {
         const Expr folded = rewrite(expr, [&](const Expr& e) {
-          const auto found = e->type == Scalar::boolean ? known_.find(e) : known_.end();
-          return found == known_.end() ? nullptr : found->second;
+          const auto found = e->type == Scalar::boolean ? known.find(e) : known.end();
+          return found == known.end() ? nullptr : found->second;
         });
         return folded == expr || folded->op == Op::load ? folded : bounds_.simplified(folded);
       });
@@ -116,8 +124,8 @@ class Peeler {
   const Loop& loop_;
   Effects body_;
   Bounds& bounds_;
-  ExprMap<Expr> known_;  // in the interior
-  Expr first_, beyond_;  // the interior's trips start at or after the one, and before the other
+  ExprMap<Expr> known_, always_;  // in the interior, and in every trip
+  Expr first_, beyond_;           // the interior's trips start at or after the one, and before the other
 };
 
 }  // namespace

@@ -17,6 +17,7 @@ constexpr std::array kMiddle{
     Pass{"fuse",        simplify_tiled,      Form::tiled},
     Pass{"select",      select_instructions, Form::tiled},
     Pass{"layout",      solve_layouts,       Form::laid_out},
+    Pass{"coalesce",    coalesce_copies,     Form::laid_out},
     Pass{"stream",      stream_copies,       Form::laid_out},
     Pass{"specialize",  specialize_warps,    Form::laid_out},
     Pass{"overlap",     overlap_products,    Form::laid_out},
@@ -24,6 +25,7 @@ constexpr std::array kMiddle{
 };
 constexpr std::array kLate{
     Pass{"peel",        peel_loops,          Form::laid_out},
+    Pass{"skip",        skip_idle_warps,     Form::laid_out},
     Pass{"swizzle",     swizzle_shared,      Form::laid_out},
     Pass{"synchronize", synchronize_threads, Form::laid_out},
     Pass{"lower",       lower_to_threads,    Form::threads},

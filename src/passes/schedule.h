@@ -36,6 +36,7 @@ struct BlockSchedule {
   std::vector<std::string> order;  // of the block's variables, slowest first; empty: as written
   int group = 1;                   // runs of the next to last variable that are walked together
   bool keeps_operands = true;      // a product's row operand that its loop does not change stays in registers
+  bool overlaps = true;            // a loop's last products may run under the next trip's work
 };
 
 /// By `Parallel::number`.

@@ -203,14 +203,7 @@ class Selector {
     const std::optional<Box> box = box_of(Access::of(source), bounds_);
     if (!box || box->along[0] != order[1]) return nullptr;
     residue = box->residue;
-    Expr is_exact = boolean(true);
-    for (const Expr& part : conjuncts(residue)) {
-      const std::optional<Linear> slack = bounds_.may_wrap(part) ? std::nullopt : slack_of(part);
-      const std::optional<Linear> least = slack ? least_over_axes(*slack) : std::nullopt;
-      if (!least && !part->axes.empty()) return nullptr;
-      is_exact = both(is_exact, least ? not_negative(*least) : part);
-    }
-    return is_exact;
+    return throughout(residue, bounds_);
   }
 
   void copy(const Expr& source, const Buffer& buffer, bool producer_follows, const Span& where, Block& out) {

@@ -125,7 +125,7 @@ class StoreStreamer {
       if (repeats) loops_.push_back(loop);
       for (Block* inner : blocks_of(stmt)) visit(*inner);
       if (repeats) loops_.pop_back();
-      if (auto* store = stmt.as<Store>(); store != nullptr && store->via == Via::direct) try_tma(*store, *stmt.layout);
+      if (stmt.as<Store>() && stmt.as<Store>()->via == Via::direct) try_tma(stmt);
     }
   }
 
@@ -142,19 +142,24 @@ class StoreStreamer {
     });
   }
 
-  void try_tma(Store& store, const Layout& layout) {
+  void try_tma(Stmt& stmt) {
+    Store& store = *stmt.as<Store>();
+    const Layout& layout = *stmt.layout;
     const auto pinned = schedule_.copies.find(store.tensor->name);
     if (pinned != schedule_.copies.end() && pinned->second != Via::tma) return;
     if (store.tensor->role == Role::on_chip || accesses_[store.tensor] != 1) return;
     if (std::find(sums_.begin(), sums_.end(), layout) == sums_.end()) return;
     const std::optional<Box> box = box_of({store.tensor, store.indices, store.mask, true}, bounds_);
-    if (!box || !is_true(box->residue) || !is_written_once(*box)) return;
+    // TMA clips only at the tensor's far ends. A tile that needs more is stored by the threads.
+    Expr is_whole = box && is_written_once(*box) ? throughout(box->residue, bounds_) : nullptr;
+    if (!is_whole) return;
     for (const Expr& corner : box->corner) {
-      if (!bounds_.proves(at_most(integer(0), corner))) return;
+      if (!bounds_.proves(at_most(integer(0), corner))) is_whole = both(is_whole, at_most(integer(0), corner));
     }
     const std::optional<Piece> piece = plan_piece(*box, store.tensor->type, layout);
     if (!piece) return;
     const int boxes = count_of(layout.registers) / piece->registers % 2 == 0 ? 2 : 1;
+    const Stmt direct = stmt;
     store.via = Via::tma;
     store.staging =
         make_tensor({.name = store.tensor->name + "_boxes",
@@ -163,6 +168,7 @@ class StoreStreamer {
                      .shape = {integer(warps_), integer(boxes), integer(piece->rows), integer(piece->columns)},
                      .where = store.tensor->where});
     declarations.emplace_back(Temp{store.staging});
+    if (!is_true(is_whole)) stmt = Stmt(If{is_whole, {stmt}, {direct}}, direct.where);
   }
 
   int warps_;

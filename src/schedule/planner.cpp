@@ -10,7 +10,6 @@ namespace {
 
 constexpr int kBytesPerThread = 32;         // of each tensor, in flight at once
 constexpr int kMostElementsPerThread = 32;  // before a held axis gets more warps
-constexpr int kSpareRegisters = 32;         // for addresses, counters and temporaries
 constexpr int kMostSpilledRegisters = 1024;
 
 int64_t round_up_to_power(int64_t value) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value))); }
@@ -265,7 +264,12 @@ bool Planner::accepts(const Launch& launch) {
         text("{} bytes of shared memory, and {} has {}", launch.shared_bytes, target_.name, target_.shared_bytes));
   }
   if (launch.registers + kSpareRegisters <= register_budget(launch, target_)) return true;
-  if (shrink(Lack::registers)) return false;
+  // Overlap goes first, and is tried again with whatever is cut next.
+  if (std::exchange(schedule_.overlaps, false) && uses_matrix_units_ && target_.tma) return false;
+  if (shrink(Lack::registers)) {
+    schedule_.overlaps = true;
+    return false;
+  }
   // What the author has fixed may spill, slowly but rightly, within reason.
   if (launch.registers <= kMostSpilledRegisters) return true;
   throw refusal(text("about {} registers a thread, and {} has {}", launch.registers, target_.name,

@@ -1,0 +1,95 @@
+// Updates a variable in its own registers, where the source went through copies of it.
+//
+//     let old = acc;  let next = old * fade;  acc = next;      ->      acc = acc * fade;
+#include "passes/hazards.h"
+#include "passes/passes.h"
+
+namespace tilec {
+namespace {
+
+/// The other tile that a statement copies as it is.
+Symbol copied_by(const Stmt& stmt) {
+  if (!stmt.layout || (!stmt.as<Let>() && !stmt.as<Assign>())) return nullptr;
+  const Expr value = exprs_of(stmt)[0];
+  return value->op == Op::ref && value->axes == domain_of(stmt) ? value->symbol() : nullptr;
+}
+
+class Coalescer {
+ public:
+  explicit Coalescer(const Block& body) : assigned_(Effects(body).assigned) {
+    each_stmt(body, [&](const Stmt& stmt) {
+      if (stmt.as<Let>() || stmt.as<Array>()) layouts_[symbols_bound(stmt)[0]] = stmt.layout;
+      if (const auto* product = stmt.as<Product>(); product != nullptr && product->a->op == Op::ref)
+        operands_.insert(product->a->symbol());
+    });
+  }
+
+  void coalesce(Block& block) {
+    for (size_t i = block.size(); i-- > 0;) {
+      const Symbol source = copied_by(block[i]);
+      if (!source) continue;
+      const bool is_spare = block[i].as<Let>() ? read_in_place(block, i, source) : write_in_place(block, i, source);
+      if (is_spare) block.erase(block.begin() + static_cast<ptrdiff_t>(i));
+    }
+  }
+
+ private:
+  bool may_share(const Symbol& value, const Symbol& variable) {
+    return !assigned_.contains(value) && !operands_.contains(value) && assigned_.contains(variable) &&
+           layouts_[value] && layouts_[variable] && *layouts_[value] == *layouts_[variable];
+  }
+
+  static void rename(Block& block, size_t from, const Symbol& value, const Symbol& variable) {
+    for (size_t i = from; i < block.size(); ++i)
+      edit_exprs(block[i], [&](const Expr& expr) { return substitute(expr, {{value, ref(variable)}}); });
+  }
+
+  /// `let value = variable`, where the variable lasts as long as the value is read.
+  bool read_in_place(Block& block, size_t copy, const Symbol& variable) {
+    const Symbol value = block[copy].as<Let>()->symbol;
+    if (!may_share(value, variable)) return false;
+    bool has_changed = false;
+    for (size_t i = copy + 1; i < block.size(); ++i) {
+      const Effects effects(block[i]);
+      const bool changes = effects.assigned.contains(variable);
+      if (effects.read.contains(value) && (has_changed || (changes && !block[i].as<Assign>()))) return false;
+      has_changed |= changes;
+    }
+    rename(block, copy + 1, value, variable);
+    return true;
+  }
+
+  /// `variable = value`, where nothing has needed the variable since the value was made, nor needs the value later.
+  bool write_in_place(Block& block, size_t copy, const Symbol& value) {
+    const Symbol variable = block[copy].as<Assign>()->symbol;
+    if (!may_share(value, variable)) return false;
+    for (size_t i = copy + 1; i < block.size(); ++i) {
+      if (Effects(block[i]).read.contains(value)) return false;
+    }
+    for (size_t i = copy; i-- > 0;) {
+      if (const auto* let = block[i].as<Let>(); let != nullptr && let->symbol == value) {
+        if (let->value->op == Op::load) return false;
+        block[i].node = Assign{variable, let->value};
+        rename(block, i + 1, value, variable);
+        return true;
+      }
+      const Hazards hazards(block[i]);
+      if (hazards.breaks || hazards.read.contains(variable) || hazards.assigned.contains(variable)) return false;
+    }
+    return false;
+  }
+
+  Symbols assigned_, operands_;
+  std::unordered_map<Symbol, std::shared_ptr<const Layout>> layouts_;
+};
+
+}  // namespace
+
+void coalesce_copies(Kernel& kernel, const Context&) {
+  each_launch(kernel, [](Launch& launch) {
+    Coalescer coalescer(launch.body);
+    each_block(launch.body, [&](Block& block) { coalescer.coalesce(block); });
+  });
+}
+
+}  // namespace tilec

@@ -1,0 +1,129 @@
+// Work that the compiler moves or skips: products put off to the next trip, masked updates, and ragged stores.
+#include <cmath>
+
+#include "jit/run.h"
+#include "support/check.h"
+
+namespace tilec::test {
+namespace {
+
+bool emits(const Function& function, const std::map<std::string, int64_t>& sizes, const std::string& words) {
+  return jit::typical_source(function, {.sizes = sizes}, target_named("sm_90")).text.find(words) != std::string::npos;
+}
+
+TEST_CASE("a product is put off past the next trip's first one, through every part of a peeled loop") {
+  const Function band = kernel(R"(
+    kernel band(x: f16[M, 64], a: f16[N, 64], b: f16[N, 64], at: i32[2]) -> (y: f32[M, 64]) {
+      parallel m in tiles(M, 128) {
+        axis k in 64, j in 64;
+        var acc: f32[m, j] = 0;
+        for n in tiles(at[0]..at[1], 64) {
+          let hidden = n >= m - 20 && n < m + 300 ? relu(dot[k](x[m, k], a[n, k])) : 0;
+          acc = -acc + dot[n](f16(hidden), b[n, j]);
+        }
+        y[m, j] = acc;
+      }
+    })");
+  CHECK(emits(band, {{"M", 4096}, {"N", 4096}}, "wgmma_wait<1>"));
+  // No trips, one short trip, and more trips than stages.
+  for_shapes<2>({{dense, {7, 7}}, {dense, {3, 40}}, {dense, {10, 460}}}, [&](Placement placement, int lo, int hi) {
+    const Array x = whole(f16, {150, 64}, -2, 2, 1), values = whole(f16, {512, 64}, -2, 2, 2);
+    const Array a = table(f16, {512, 64}, [&](int n, int k) { return n < lo || n >= hi ? NAN : values(n, k); });
+    const Array b = table(f16, {512, 64}, [&](int n, int j) { return a(n, 63 - j); });
+    const Array hidden = table(f32, {150, 512}, [&](int m, int n) {
+      const bool is_seen = n >= std::max(lo, m - 20) && n < std::min(hi, m + 300);
+      return is_seen ? std::max(sum(64, [&](int k) { return x(m, k) * a(n, k); }), 0.0) : 0;
+    });
+    const Array y = table(f32, {150, 64}, [&](int m, int j) {
+      const auto sign = [&](int i) { return ((hi - lo - 1) / 64 - i / 64) % 2 == 0 ? 1 : -1; };
+      return sum(hi - lo, [&](int i) { return sign(i) * hidden(m, lo + i) * b(lo + i, j); });
+    });
+    check(band, {{"x", x}, {"a", a}, {"b", b}, {"at", list(i32, {1.0L * lo, 1.0L * hi})}}, {{"y", y}},
+          {.placement = placement, .exact = true});
+  });
+}
+
+TEST_CASE("a product runs under the making of its next operand") {
+  const Function waves = kernel(R"(
+    kernel waves(w: f16[K, 64]) -> (y: f32[128, 64]) {
+      parallel m in tiles(128, 128) {
+        axis n in 64;
+        var acc: f32[m, n] = 0;
+        var phase: i32[m] = i32(m);
+        for k in tiles(K, 64) {
+          acc += dot[k](f16(f32((phase + i32(k)) % 5) - 2), w[k, n]);
+          phase += 1;
+        }
+        y[m, n] = acc;
+      }
+    })");
+  CHECK(emits(waves, {{"K", 4096}}, "is_due"));
+  for_shapes<1>({{dense, {64}}, {pitched, {333}}}, [&](Placement placement, int K) {
+    const Array w = whole(f16, {K, 64}, -3, 3, 1);
+    const Array y = table(f32, {128, 64}, [&](int m, int n) {
+      return sum(K, [&](int k) { return ((m + k / 64 + k) % 5 - 2) * w(k, n); });
+    });
+    check(waves, {{"w", w}}, {{"y", y}}, {.placement = placement, .exact = true});
+  });
+}
+
+TEST_CASE("a warp skips a masked update only when none of its lanes needs it") {
+  const Function mend = kernel(R"(
+    kernel mend(x: f32[M, 64], flag: i32[M]) -> (y: f32[M, 64]) {
+      parallel m in tiles(M, 64) {
+        axis n in 64;
+        var row = x[m, n];
+        var other = row + 1;
+        if flag[m] != 0 {
+          let bump = exp2(row);
+          row = row * bump + other;
+          other = sqrt(bump) - row;
+        }
+        y[m, n] = row + 2 * other;
+      }
+    })");
+  CHECK(emits(mend, {{"M", 4096}}, "if (any_lane("));
+  const Array x = whole(f32, {150, 64}, -4, 4, 1);
+  const Array flag = table(i32, {150}, [](int m) { return m == 5 || (m >= 64 && m < 128) || m == 149 ? 1 : 0; });
+  const Array y = table(f32, {150, 64}, [&](int m, int n) {
+    const double bump = std::exp2(x(m, n));
+    return flag(m) == 0 ? 3 * x(m, n) + 2 : 2 * std::sqrt(bump) - (x(m, n) * bump + x(m, n) + 1);
+  });
+  check(mend, {{"x", x}, {"flag", flag}}, {{"y", y}}, {.amd = true});
+}
+
+TEST_CASE("a copy of a variable keeps the value that it was given") {
+  const Function recurrence = kernel(R"(
+    kernel recurrence(x: i32[N]) -> (y: i32[N]) {
+      parallel n in tiles(N) {
+        var a = x[n];
+        var b = a + 1;
+        for i in 6 {
+          let old = a;
+          let next = a + b;
+          a = b;
+          b = next + 2 * old;
+        }
+        y[n] = a;
+      }
+    })");
+  check(recurrence, {{"x", list(i32, {0, 1, 10})}}, {{"y", list(i32, {40, 137, 1010})}});
+}
+
+TEST_CASE("whole tiles of a ragged range leave through TMA, and the last one stops at the range's end") {
+  const Function rows = kernel(R"(
+    kernel rows(x: f16[M, 64], w: f16[64, 64], at: i32[2]) -> (y: f16[M, 64] = -1) {
+      parallel m in tiles(at[0]..at[1], 64), n in tiles(64, 64) {
+        y[m, n] = dot[k in 64](x[m, k], w[k, n]);
+      }
+    })");
+  CHECK(emits(rows, {{"M", 4096}}, "tma_store_2d("));
+  const Array x = whole(f16, {200, 64}, -2, 2, 1), w = whole(f16, {64, 64}, -2, 2, 2);
+  const Array y = table(f16, {200, 64}, [&](int m, int n) {
+    return m < 5 || m >= 170 ? -1 : sum(64, [&](int k) { return x(m, k) * w(k, n); });
+  });
+  check(rows, {{"x", x}, {"w", w}, {"at", list(i32, {5, 170})}}, {{"y", y}}, {.exact = true});
+}
+
+}  // namespace
+}  // namespace tilec::test
