@@ -75,9 +75,9 @@ Value Frame::arithmetic(const ExprNode& node, Memo& memo) const {
 
 Value Frame::load(const ExprNode& node, const Span& where) const {
   Buffer& buffer = buffer_of(node.tensor());
-  const Value value =
-      Value::computed(box_of(node.axes), [&buffer, &where, run = run_, indices = evaluate(node.indices()),
-                                          mask = evaluate(node.mask()), fill = evaluate(node.fill())](const Box& window) {
+  const Value value = Value::computed(
+      box_of(node.axes), [&buffer, &where, run = run_, indices = evaluate(node.indices()), mask = evaluate(node.mask()),
+                          fill = evaluate(node.fill())](const Box& window) {
         return buffer.load({where, run, window, indices, mask}, fill);
       });
   return buffer.is_constant() ? value : value.held();

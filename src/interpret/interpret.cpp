@@ -46,7 +46,8 @@ bool order_shows(const Block& body, const std::unordered_set<const Store*>& scat
   bool shows = false;
   each_stmt(body, [&](const Stmt& stmt) {
     const auto* atomic = stmt.as<Atomic>();
-    shows |= stmt.as<Print>() || scatters.contains(stmt.as<Store>()) || (atomic && atomic->tensor->role != Role::on_chip);
+    shows |=
+        stmt.as<Print>() || scatters.contains(stmt.as<Store>()) || (atomic && atomic->tensor->role != Role::on_chip);
   });
   return shows;
 }
@@ -176,7 +177,8 @@ class Interpreter {
     const Value value = frame_.evaluate(store.value);
     const Value mask = mask_of(store.mask);
     each_window(frame_.box_of(axes_of(store.indices)), [&](const Box& window) {
-      frame_.buffer_of(store.tensor).store({where, frame_.run(), window, indices, mask}, value, scatters_.contains(&store));
+      frame_.buffer_of(store.tensor)
+          .store({where, frame_.run(), window, indices, mask}, value, scatters_.contains(&store));
     });
   }
 
@@ -186,8 +188,9 @@ class Interpreter {
     const Value expected = atomic.expected ? frame_.evaluate(atomic.expected) : Value();
     const Value mask = mask_of(atomic.mask);
     const Value old = Value::computed(frame_.box_of(axes_of(atomic.indices)), [&](const Box& window) {
-      return frame_.buffer_of(atomic.tensor).update({where, frame_.run(), window, indices, mask}, atomic.op, value, expected);
-    }).held();
+                        return frame_.buffer_of(atomic.tensor)
+                            .update({where, frame_.run(), window, indices, mask}, atomic.op, value, expected);
+                      }).held();
     if (atomic.old) frame_.bind(atomic.old, old);
   }
 
@@ -312,7 +315,8 @@ class Interpreter {
     {
       const bool is_serial = parallel.levels.empty() || order_shows(parallel.body, scatters_);
       std::vector<std::jthread> helpers;
-      while (!is_serial && helpers.size() + 1 < std::thread::hardware_concurrency()) helpers.emplace_back(work);
+      for (unsigned left = is_serial ? 1 : std::thread::hardware_concurrency(); left > 1; --left)
+        helpers.emplace_back(work);
       work();
     }
     dispenser.throw_failure();

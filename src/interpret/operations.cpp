@@ -31,7 +31,9 @@ void add_products(const ProductShape& shape, const Number* a, const Number* b, N
   for (int64_t row = 0; row < batches * rows; ++row, a += depth, sums += columns) {
     // Four sums at a time hide the latency of addition. Past the last column, they repeat it.
     for (int64_t column = 0; column < columns; column += 4) {
-      const auto line = [&](int64_t i) { return b + (row / rows * columns + std::min(column + i, columns - 1)) * depth; };
+      const auto line = [&](int64_t i) {
+        return b + (row / rows * columns + std::min(column + i, columns - 1)) * depth;
+      };
       const std::array lines = {line(0), line(1), line(2), line(3)};
       std::array<T, 4> four{};
       for (int64_t k = 0; k < depth; ++k) {

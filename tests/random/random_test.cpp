@@ -50,7 +50,7 @@ Outcome attempt(const Program& program, jit::Device& device) {
   }
 }
 
-/// Drops statements and settings for as long as the program fails in the same way.
+/// Drops settings and statements for as long as the program fails in the same way.
 void shrink(Program& program, Outcome& outcome, jit::Device& device) {
   const auto adopt = [&](const Program& smaller) {
     const Outcome other = attempt(smaller, device);
@@ -58,14 +58,14 @@ void shrink(Program& program, Outcome& outcome, jit::Device& device) {
     program = smaller;
     outcome = other;
   };
-  for (size_t line = program.lines.size(); line-- > 0;) {
-    const std::string& code = program.lines[line];
-    if (code[code.find_first_not_of(' ')] != '}') adopt(program.without_statement(line));
-  }
   for (size_t setting = program.settings.size(); setting-- > 0;) {
     Program smaller = program;
     smaller.settings.erase(smaller.settings.begin() + static_cast<ptrdiff_t>(setting));
     if (smaller.schedule() != program.schedule()) adopt(smaller);
+  }
+  for (size_t line = program.lines.size(); line-- > 0;) {
+    const std::string& code = program.lines[line];
+    if (code[code.find_first_not_of(' ')] != '}') adopt(program.without_statement(line));
   }
 }
 
@@ -99,7 +99,7 @@ TEST_CASE("random programs") {
       if (!passes && outcome.kind != Outcome::invalid && !name.starts_with("gpu")) shrink(program, outcome, device);
       CHECK_MESSAGE(passes, text("{}\n{}", outcome.message, program.description()));
     }
-    CHECK_MESSAGE(refusals.size() <= 1 + count / 5, text("{} refused:\n{}", name, join(refusals, "")));
+    CHECK_MESSAGE(refusals.size() <= 1 + count / 10, text("{} refused:\n{}", name, join(refusals, "")));
   }
 }
 
