@@ -13,6 +13,7 @@ if(TILEC_INSTALL_DEPENDENCIES)
 endif()
 list(PREPEND CMAKE_PREFIX_PATH ${TILEC_DEPENDENCY_PREFIX})
 
+find_package(cereal CONFIG REQUIRED)
 find_package(CLI11 2 CONFIG REQUIRED)
 find_package(dlpack CONFIG REQUIRED)
 find_package(fmt 11 CONFIG REQUIRED)
@@ -20,3 +21,5 @@ find_package(nlohmann_json 3 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 # Boost's headers alone come with no CMake package.
 find_path(TILEC_BOOST_INCLUDE boost/hash2/sha2.hpp REQUIRED)
+find_path(TILEC_HIREDIS_INCLUDE hiredis/hiredis.h REQUIRED)
+find_library(TILEC_HIREDIS libhiredis.so REQUIRED)

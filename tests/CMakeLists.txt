@@ -8,6 +8,7 @@ target_link_libraries(tilec_test_main PUBLIC tilec_common doctest::doctest)
 target_include_directories(tilec_test_main PUBLIC .)
 target_compile_definitions(tilec_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                                                   TILEC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS TILEC_TEST_CACHE="${PROJECT_BINARY_DIR}/cache")
 
 tilec_folder(support USES jit test_main)
 
@@ -27,7 +28,6 @@ function(tilec_run_test name program)
     return()
   endif()
   add_test(NAME ${name} COMMAND ${program} ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT TILEC_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 endfunction()
 
 function(tilec_test name)
@@ -56,11 +56,29 @@ tilec_test(emulator emulator emit)
 tilec_test(passes schedule front)
 tilec_test(jit jit)
 tilec_test(cli jit)
+tilec_test_program(api jit)
+tilec_run_test(api test_api --test-suite-exclude=gpu)
+tilec_run_test(api/gpu test_api --test-suite=gpu)
+set_property(TEST api/gpu PROPERTY SKIP_REGULAR_EXPRESSION "test cases: +0 ")
 tilec_device_test(random)
 tilec_device_test(samples)
 tilec_device_test(constructs)
 tilec_run_test(samples/code test_samples --test-suite=code)
 set_property(TEST samples/code samples/emulate:sm_90 PROPERTY LABELS slow)
+
+find_program(TILEC_REDIS_SERVER redis-server REQUIRED)
+add_library(test_api_driver MODULE api/programs/driver.cpp)
+set_target_properties(test_api_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stand-in)
+add_executable(test_api_client api/programs/client.cpp)
+target_link_libraries(test_api_client PRIVATE tilec_jit)
+add_dependencies(test_api tilec test_api_driver test_api_client)
+target_compile_definitions(test_api PRIVATE TILEC_REDIS_SERVER="${TILEC_REDIS_SERVER}"
+                                            TILEC_DEPENDENCY_PREFIX="${TILEC_DEPENDENCY_PREFIX}")
+
+add_executable(bench_launch ../bench/launch.cpp)
+target_include_directories(bench_launch PRIVATE .)
+target_link_libraries(bench_launch PRIVATE tilec_jit)
 
 add_dependencies(test_cli tilec)
 target_compile_definitions(test_cli PRIVATE TILEC_PROGRAM="$<TARGET_FILE:tilec>")

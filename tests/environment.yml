@@ -8,3 +8,4 @@ dependencies:
   - ninja=1
   - numpy=2
   - python=3.12
+  - redis-server=8

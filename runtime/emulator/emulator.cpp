@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <boost/hash2/sha2.hpp>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -113,12 +112,6 @@ std::string run_compiler(std::vector<std::string> arguments) {
   return std::move(outcome.output);
 }
 
-std::string digest_of(const std::string& contents) {
-  boost::hash2::sha2_256 hash;
-  hash.update(contents.data(), contents.size());
-  return to_string(hash.result());
-}
-
 /// The running launch's asm statements, each decoded when it is first reached.
 struct Routines {
   const std::vector<AsmStatement>* statements = nullptr;
@@ -164,28 +157,30 @@ struct Program::Library {
   std::unique_ptr<void, int (*)(void*)> handle{nullptr, dlclose};
   Buffer object;
 
-  Library(const std::string& device_text, Vendor vendor, const fs::path& cache)
+  Library(const std::string& device_text, Vendor vendor, const Cache& cache)
       : source(
             std::make_shared<SourceFile>(SourceFile{vendor == Vendor::amd ? "kernel.hip" : "kernel.cu", device_text})),
         vendor(vendor),
-        folder(cache.empty() ? fs::temp_directory_path() : cache) {
+        folder(fs::temp_directory_path()) {
     compile(cache);
     load();
   }
 
-  void compile(const fs::path& cache) {
+  void compile(const Cache& cache) {
     const std::string whole = text("#line 1 \"shim\"\n{}{}\n#line 1 \"{}\"\n{}\n", common_shim,
                                    vendor == Vendor::amd ? hip_shim : cuda_shim, source->path, source->text);
     const std::string preprocessed = run_compiler({"-std=c++20", "-w", "-E", folder.write("device.cpp", whole)});
     HostSource host = rewrite_for_host(preprocessed.substr(preprocessed.find("# 1 \"shim\"")));
     statements = std::move(host.statements);
     std::vector<std::string> arguments(compile_flags.begin(), compile_flags.end());
-    const std::string name = digest_of(TILEC_HOST_COMPILER + join(arguments) + host.text) + ".so";
-    path = cache.empty() ? folder.file(name) : fs::absolute(cache / name).string();
-    if (fs::exists(path)) return;
-    arguments.insert(arguments.begin(), {folder.write("host.ii", host.text), "-o", folder.file(name)});
-    run_compiler(arguments);
-    fs::rename(folder.file(name), path);
+    const std::string recipe = TILEC_HOST_COMPILER + join(arguments) + host.text;
+    const auto make = [&] {
+      arguments.insert(arguments.begin(), {folder.write("host.ii", host.text), "-o", folder.file("made.so")});
+      run_compiler(arguments);
+      std::ifstream made(folder.file("made.so"), std::ios::binary);
+      return std::string(std::istreambuf_iterator<char>(made), {});
+    };
+    path = folder.write("kernel.so", cache ? cache(recipe, make) : make());
   }
 
   void load() {
@@ -209,11 +204,8 @@ struct Program::Library {
   }
 };
 
-Program::Program(const std::string& source, Vendor vendor, const std::string& cache_folder) {
-  std::error_code reported_by_the_temporary_folder;
-  if (!cache_folder.empty()) fs::create_directories(cache_folder, reported_by_the_temporary_folder);
-  library_ = std::make_shared<Library>(source, vendor, cache_folder);
-}
+Program::Program(const std::string& source, Vendor vendor, const Cache& cache)
+    : library_(std::make_shared<Library>(source, vendor, cache)) {}
 
 Statistics Program::launch(const std::string& entry, std::int64_t blocks, int threads, int shared_bytes,
                            void** arguments, const std::vector<Buffer>& buffers, std::uint64_t seed) const {

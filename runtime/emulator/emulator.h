@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -32,11 +33,13 @@ class Trap : public Error {
   using Error::Error;
 };
 
+/// Returns the compiled object that the recipe stands for, calling `make` if it has none.
+using Cache = std::function<std::string(const std::string& recipe, const std::function<std::string()>& make)>;
+
 /// A source file, compiled by the host's C++ compiler. Copies share it.
 class Program {
  public:
-  /// Compiled objects are kept in `cache_folder`, unless it is empty.
-  Program(const std::string& source, Vendor vendor, const std::string& cache_folder = "");
+  Program(const std::string& source, Vendor vendor, const Cache& cache = {});
 
   /// Runs a one-dimensional grid to its end; the cluster size is the kernel's `__cluster_dims__`.
   /// `arguments` points at each parameter's value, as for cuLaunchKernel. `seed` picks the interleaving.

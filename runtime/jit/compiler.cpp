@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "jit/archive.h"
 #include "jit/system.h"
 
 namespace tilec::jit {
@@ -20,6 +21,13 @@ struct Compiler {
   int call(const std::string& function, Arguments... arguments) const {
     int (*const entry)(Arguments...) = library[prefix + function];
     return entry(arguments...);
+  }
+
+  /// The same on every machine that has this build. One with no ID is known by its file's full name and size.
+  std::string build() const {
+    if (std::string id = build_id(library[prefix + "Version"].address); !id.empty()) return id;
+    const std::filesystem::path file = std::filesystem::canonical(library.path());
+    return text("{} {}", file.filename().string(), std::filesystem::file_size(file));
   }
 
   /// One of a program's products, by the name of the function that copies it.
@@ -128,17 +136,8 @@ void read_log(const std::string& log, Binary& binary) {
   }
 }
 
-}  // namespace
-
-bool has_compiler(Vendor vendor) {
-  return static_cast<bool>((vendor == Vendor::amd ? hiprtc() : nvrtc(CompileOptions{}.newest_cuda)).library);
-}
-
-Binary compile(const std::string& source, const Target& target, const CompileOptions& options) {
+const Compiler& compiler_for(const Target& target, const CompileOptions& options) {
   const bool amd = target.vendor == Vendor::amd;
-  if (amd && options.ptx) throw Error({}, "PTX is for NVIDIA's targets, and {} is AMD's", target.name);
-  // HIPRTC crashes on an architecture that it does not know, so only one from tilec's own table may reach it.
-  const std::string& architecture = amd ? target_named(target.name).architecture : target.architecture;
   const Compiler& compiler = amd ? hiprtc() : nvrtc(options.newest_cuda);
   if (!compiler.library && amd) {
     throw Error({}, "cannot load HIPRTC: {}", compiler.library.failure())
@@ -149,14 +148,45 @@ Binary compile(const std::string& source, const Target& target, const CompileOpt
     throw Error({}, "cannot load NVRTC {}: {}", old ? "12" : "12 or 13", compiler.library.failure())
         .help("set CUDA_HOME to a CUDA toolkit, or run 'pip install nvidia-cuda-nvrtc{}'", old ? "-cu12" : "");
   }
+  return compiler;
+}
 
-  std::vector<std::string> flags = compiler.flags;
+std::vector<std::string> flags_for(const Target& target, const CompileOptions& options) {
+  const bool amd = target.vendor == Vendor::amd;
+  if (amd && options.ptx) throw Error({}, "PTX is for NVIDIA's targets, and {} is AMD's", target.name);
+  // HIPRTC crashes on an architecture that it does not know, so only one from tilec's own table may reach it.
+  const std::string& architecture = amd ? target_named(target.name).architecture : target.architecture;
+  std::vector<std::string> flags = compiler_for(target, options).flags;
   if (amd) {
     flags.push_back("--offload-arch=" + architecture);
   } else {
     flags.push_back(text("--gpu-architecture={}_{}", options.ptx ? "compute" : "sm", after(architecture, "sm_")));
   }
   if (!options.fma) flags.emplace_back(amd ? "-ffp-contract=off" : "--fmad=false");
+  return flags;
+}
+
+}  // namespace
+
+bool has_compiler(Vendor vendor) {
+  return static_cast<bool>((vendor == Vendor::amd ? hiprtc() : nvrtc(CompileOptions{}.newest_cuda)).library);
+}
+
+std::string compiler_path(const Target& target, const CompileOptions& options) {
+  return compiler_for(target, options).library.path();
+}
+
+Binary compile_cached(const std::string& source, const Target& target, const CompileOptions& options) {
+  const std::vector<std::string> flags = flags_for(target, options);
+  const Key key = key_of(std::string(TILEC_VERSION), compiler_for(target, options).build(), flags, source);
+  return from_bytes<Binary>(cached(key, Sharing::fleet, "a binary for " + target.name,
+                                   [&] { return to_bytes(compile(source, target, options)); }));
+}
+
+Binary compile(const std::string& source, const Target& target, const CompileOptions& options) {
+  const bool amd = target.vendor == Vendor::amd;
+  const std::vector<std::string> flags = flags_for(target, options);
+  const Compiler& compiler = compiler_for(target, options);
   std::vector<const char*> pointers(flags.size());
   std::ranges::transform(flags, pointers.begin(), &std::string::c_str);
 

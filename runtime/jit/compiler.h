@@ -28,6 +28,13 @@ struct CompileOptions {
 /// Throws an Error if the compiler is not installed, and an InternalError if it refuses the source.
 Binary compile(const std::string& source, const Target& target, const CompileOptions& options = {});
 
+/// The same through the caches. A binary is decided by the source, the flags and the compiler's build, so those are
+/// its key, and programs that hold different builds of one version of tilec share it.
+Binary compile_cached(const std::string& source, const Target& target, const CompileOptions& options);
+
+/// The file of the compiler that `compile` uses.
+std::string compiler_path(const Target& target, const CompileOptions& options);
+
 /// Whether `compile` can find the vendor's compiler.
 bool has_compiler(Vendor vendor);
 

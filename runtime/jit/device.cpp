@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "emulator/emulator.h"
+#include "jit/cache.h"
 #include "jit/launches.h"
-#include "jit/system.h"
 
 namespace tilec::jit {
 namespace {
@@ -17,13 +17,16 @@ std::string with_architecture(const std::string& source, const Target& target) {
   return text("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ {}0\n#line 1\n{}", target.generation, source);
 }
 
+std::string cached_library(const std::string& recipe, const std::function<std::string()>& compile) {
+  return cached(Key::of(recipe), Sharing::machine, "a library for the emulator", compile);
+}
+
 class EmulatedProgram final : public Program {
  public:
-  EmulatedProgram(const Kernel& kernel, const DeviceSource& source, const Target& target, uint64_t seed)
-      : program_(with_architecture(source.text, target),
-                 target.vendor == Vendor::amd ? emulator::Vendor::amd : emulator::Vendor::nvidia,
-                 environment().cache_folder.empty() ? "" : environment().cache_folder + "/emulator"),
-        launches_(launches_of(kernel, source)),
+  EmulatedProgram(const Image& image, std::vector<LaunchInfo> launches, const Target& target, uint64_t seed)
+      : program_(image.code, target.vendor == Vendor::amd ? emulator::Vendor::amd : emulator::Vendor::nvidia,
+                 cached_library),
+        launches_(std::move(launches)),
         seed_(seed) {}
 
   void launch(const Invocation& invocation) const override {
@@ -75,10 +78,15 @@ class HostDevice final : public Device {
   void copy(void* to, const void* from, size_t bytes, Stream /*stream*/) override { std::memcpy(to, from, bytes); }
   void synchronize(Stream /*stream*/) override {}
 
-  std::unique_ptr<Program> load(const Kernel& kernel, const DeviceSource& source,
-                                const PrintOptions& /*options*/) override {
+  std::string toolchain() const override { return "emulator"; }
+
+  Image build(const DeviceSource& source, const PrintOptions& /*options*/) override {
     if (target_ == nullptr) throw InternalError("the interpreter runs no printed code");
-    return std::make_unique<EmulatedProgram>(kernel, source, *target_, seed_);
+    return {with_architecture(source.text, *target_)};
+  }
+
+  std::unique_ptr<Program> open(const Image& image, const std::vector<LaunchInfo>& launches) override {
+    return std::make_unique<EmulatedProgram>(image, launches, *target_, seed_);
   }
 
  private:
@@ -106,6 +114,10 @@ std::vector<LaunchInfo> launches_of(const Kernel& kernel, const DeviceSource& so
     }
   });
   return launches;
+}
+
+std::unique_ptr<Program> Device::load(const Kernel& kernel, const DeviceSource& source, const PrintOptions& options) {
+  return open(build(source, options), launches_of(kernel, source));
 }
 
 Error LaunchInfo::failure(uint32_t site) const {

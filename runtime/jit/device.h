@@ -33,6 +33,14 @@ struct Invocation {
   Stream stream = nullptr;
 };
 
+struct LaunchInfo;
+
+/// A variant as a device loads it.
+struct Image {
+  std::string code;
+  std::string compiler, compiler_stamp;  // the file that made it, if one did, and that file's `file_stamp`
+};
+
 /// The device functions of one variant, loaded and ready.
 class Program {
  public:
@@ -75,9 +83,13 @@ class Device {
   /// Waits for the stream. A check that failed on the device is thrown here at the latest, with its file and line.
   virtual void synchronize(Stream stream) = 0;
 
-  /// Compiles and loads the source that was printed from `kernel`.
-  virtual std::unique_ptr<Program> load(const Kernel& kernel, const DeviceSource& source,
-                                        const PrintOptions& options) = 0;
+  /// All that decides what `build` gives, besides its arguments, the target and the compiler's own file.
+  virtual std::string toolchain() const = 0;
+  virtual Image build(const DeviceSource& source, const PrintOptions& options) = 0;
+  virtual std::unique_ptr<Program> open(const Image& image, const std::vector<LaunchInfo>& launches) = 0;
+
+  /// Builds and opens the source that was printed from `kernel`.
+  std::unique_ptr<Program> load(const Kernel& kernel, const DeviceSource& source, const PrintOptions& options);
 };
 
 /// A result may depend on `cores()` by its rounding.

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <filesystem>
 #include <mutex>
 
 #include "interpret/interpret.h"
+#include "jit/archive.h"
+#include "jit/launches.h"
 #include "jit/signature.h"
 #include "jit/system.h"
 
@@ -41,6 +42,44 @@ class GrowingList {
   std::atomic<Node*> newest_ = nullptr;
 };
 
+/// Entries of the disk cache that differ in the arguments that they serve, which only each entry itself can tell. They
+/// are numbered from 0. Two processes may take one number, and then the loser's work is done again some other time.
+class Shelf {
+ public:
+  /// With no key, it holds nothing.
+  explicit Shelf(std::optional<Key> key) : key_(std::move(key)) {}
+
+  template <class Item, class Test>
+  std::optional<Item> find(const Test& test) {
+    for (; key_; ++place_) {
+      std::optional<std::string> entry = find_entry(key_of(*key_, place_));
+      if (!entry) break;
+      if (auto item = from_bytes<Item>(*std::move(entry)); test(item)) return item;
+      if (place_ == last_place) break;
+    }
+    return std::nullopt;
+  }
+
+  /// In the place where `find` stopped.
+  void put(const auto& item) const {
+    if (key_) save_entry(key_of(*key_, place_), to_bytes(item));
+  }
+
+ private:
+  static constexpr int last_place = 255;
+
+  std::optional<Key> key_;
+  int place_ = 0;
+};
+
+/// All that a launch needs of a variant.
+struct Translation {
+  Plan plan;
+  std::vector<LaunchInfo> launches;
+  Image image;
+  std::string schedule;
+};
+
 struct Compiled {
   Plan plan;
   std::unique_ptr<Program> program;
@@ -48,10 +87,10 @@ struct Compiled {
 
 /// The kernel with its compile-time parameters fixed, on one device.
 struct Specialization {
-  Specialization(Device& device, Signature signature) : device(&device), signature(std::move(signature)) {}
-
   Device* device;
   Signature signature;
+  std::optional<Key> key;        // of its shelf of Translations
+  std::optional<Kernel> kernel;  // checked when first needed
   GrowingList<Compiled> variants;
   std::mutex compiling;
 };
@@ -67,47 +106,18 @@ std::vector<Knob> written_knobs(const Kernel& kernel, Values values) {
   return {};
 }
 
-Importer importer_for(const std::vector<std::string>& include_directories) {
-  return [include_directories](const std::string& name, const std::string& from) -> std::optional<SourceFile> {
-    std::vector<std::filesystem::path> folders{std::filesystem::path(from).parent_path()};
-    folders.insert(folders.end(), include_directories.begin(), include_directories.end());
-    for (const std::filesystem::path& folder : folders) {
-      std::error_code absent;
-      const std::string path = std::filesystem::canonical(folder / name, absent);
-      if (absent) continue;
-      // One file has one path, however it is reached; the root keeps the one that it was given.
-      return SourceFile{std::filesystem::equivalent(path, from, absent) ? from : path, read_file(path)};
-    }
-    return std::nullopt;
-  };
-}
-
-const Declaration& declaration_named(const ParsedModule& module, const std::string& name) {
-  const std::vector<Declaration>& kernels = module.kernels();
-  if (name.empty() && kernels.size() == 1) return kernels.front();
-  std::vector<std::string> names;
-  for (const Declaration& kernel : kernels) {
-    if (kernel.name == name) return kernel;
-    names.push_back(kernel.name);
-  }
-  const std::string path = module.files().front()->path;
-  if (kernels.empty()) throw Error({}, "{} has no kernel", path);
-  throw(name.empty() ? Error({}, "{} has several kernels", path) : Error({}, "{} has no kernel '{}'", path, name))
-      .help("name one of: {}", join(names));
-}
-
 }  // namespace
 
 struct Function::State {
-  State(ParsedModule parsed, const std::string& name, Options chosen)
-      : module(std::move(parsed)),
-        declaration(declaration_named(module, name)),
+  State(Module source, const std::string& name, Options chosen)
+      : module(std::move(source)),
+        declaration(module.declaration(name)),
         options(std::move(chosen)),
         knobs(parse_knobs(options.settings)) {}
 
   Kernel check(const Instance& instance) const {
     const Stopwatch watch;
-    Kernel kernel = module.check(declaration.name, instance);
+    Kernel kernel = module.parsed().check(declaration.name, instance);
     if (options.checked) options.checked(kernel, watch.seconds());
     return kernel;
   }
@@ -134,46 +144,96 @@ struct Function::State {
     if (Specialization* known = specializations.find(selected)) return *known;
     const std::scoped_lock lock(checking);
     if (Specialization* known = specializations.find(selected)) return *known;
-    Kernel kernel = check(instance_for(declaration, options, device.target(), arguments));
-    return specializations.add(
-        std::make_unique<Specialization>(device, Signature(declaration, std::move(kernel), arguments)));
+    return specializations.add(new_specialization(device, arguments));
   }
 
-  const Compiled& variant_for(Specialization& specialization, const Inputs& inputs, Plan::Frame& frame) {
-    const auto chosen = [&](const Compiled& known) { return known.plan.fit(inputs, frame) == Plan::Fit::chosen; };
-    if (const Compiled* known = specialization.variants.find(chosen)) return *known;
-    const std::scoped_lock lock(specialization.compiling);
-    if (const Compiled* known = specialization.variants.find(chosen)) return *known;
+  /// Covers all that a translation depends on, but for the arguments.
+  std::optional<Key> key_on(const Device& device) const {
+    const bool is_observed = options.checked || options.observe || options.printed;
+    if (!module.key() || device.target() == nullptr || is_observed) return std::nullopt;
+    return key_of(*module.key(), declaration.name, options.defines, options.settings, options.print, options.assume,
+                  *device.target(), device.toolchain());
+  }
 
-    const Kernel& checked = specialization.signature.kernel();
-    const Target& target = *specialization.device->target();
+  std::unique_ptr<Specialization> new_specialization(Device& device, std::span<const Value> arguments) const {
+    auto made = std::make_unique<Specialization>(&device);
+    const std::optional<Key> key = key_on(device);
+    if (key) module.remember();
+    Shelf shelf(key);
+    if (auto saved = shelf.find<Signature>([&](const Signature& each) { return each.selects(arguments); })) {
+      made->signature = *std::move(saved);
+    } else {
+      made->kernel = check(instance_for(declaration, options, device.target(), arguments));
+      made->signature = Signature(declaration, *made->kernel, arguments);
+      shelf.put(made->signature);
+    }
+    if (key) made->key = key_of(*key, made->signature.selectors());
+    return made;
+  }
+
+  const Kernel& kernel_of(Specialization& specialization, std::span<const Value> arguments) {
+    const std::scoped_lock lock(checking);
+    std::optional<Kernel>& kernel = specialization.kernel;
+    if (!kernel) kernel = check(instance_for(declaration, options, specialization.device->target(), arguments));
+    return *kernel;
+  }
+
+  Translation new_translation(const Kernel& checked, Device& device, const Inputs& inputs, Plan::Frame& frame) const {
+    const Target& target = *device.target();
     const Variant variant = translate(checked, target, values_of(checked, inputs), options.assume);
+    log(text("{}: translated for {}", declaration.name, target.name));
     const DeviceSource source = print(variant, target);
-    auto compiled = std::make_unique<Compiled>(Compiled{Plan(checked, variant), nullptr});
-    if (compiled->plan.fit(inputs, frame) == Plan::Fit::wrong) {
+    Plan plan(checked, variant);
+    if (!plan.serves(inputs, frame)) {
       throw InternalError("a variant of {} assumes what the arguments that it was made for do not meet", checked.name);
     }
-    compiled->program = specialization.device->load(variant.kernel, source, options.print);
-    ++variant_count;
+    return {std::move(plan), launches_of(variant.kernel, source), device.build(source, options.print),
+            variant.schedule};
+  }
+
+  const Compiled& variant_for(Specialization& specialization, std::span<const Value> arguments, const Inputs& inputs,
+                              Plan::Frame& frame) {
+    const auto serves = [&](const auto& known) { return known.plan.serves(inputs, frame); };
+    if (const Compiled* known = specialization.variants.find(serves)) return *known;
+    const std::scoped_lock lock(specialization.compiling);
+    if (const Compiled* known = specialization.variants.find(serves)) return *known;
+
+    Device& device = *specialization.device;
+    Shelf shelf(specialization.key);
+    std::optional<Translation> translation = shelf.find<Translation>(serves);
+    if (translation && file_stamp(translation->image.compiler) == translation->image.compiler_stamp) {
+      log(text("{}: ready on disk for {}", declaration.name, device.target()->name));
+    } else {
+      translation = new_translation(kernel_of(specialization, arguments), device, inputs, frame);
+      shelf.put(*translation);
+    }
+    auto compiled = std::make_unique<Compiled>(std::move(translation->plan),
+                                               device.open(translation->image, translation->launches));
+    const std::scoped_lock schedules_lock(checking);
+    schedules.push_back(translation->schedule);
     return specialization.variants.add(std::move(compiled));
   }
 
-  const ParsedModule module;
+  const Module module;
   const Declaration& declaration;
   const Options options;
   const std::vector<Knob> knobs;
   GrowingList<Specialization> specializations;
-  std::mutex checking;
-  std::atomic<size_t> variant_count = 0;
+  std::vector<std::string> schedules;
+  std::mutex checking;  // guards the schedules and each specialization's kernel too
 };
 
-Function::Function(ParsedModule module, const std::string& name, Options options)
+Function::Function(Module module, const std::string& name, Options options)
     : state_(std::make_shared<State>(std::move(module), name, std::move(options))) {}
 
-const ParsedModule& Function::module() const { return state_->module; }
+const Module& Function::module() const { return state_->module; }
 const Declaration& Function::declaration() const { return state_->declaration; }
 const Options& Function::options() const { return state_->options; }
-size_t Function::variant_count() const { return state_->variant_count; }
+
+std::vector<std::string> Function::schedules() const {
+  const std::scoped_lock lock(state_->checking);
+  return state_->schedules;
+}
 
 Kernel Function::check(const Instance& instance) const { return state_->check(instance); }
 
@@ -191,7 +251,7 @@ void Function::launch(Device& device, std::span<const Value> arguments, Stream s
   std::vector<Region> regions;
   const Inputs inputs = specialization.signature.bind(device, arguments, regions);
   if (device.target() == nullptr) {
-    const Kernel& kernel = specialization.signature.kernel();
+    const Kernel& kernel = state_->kernel_of(specialization, arguments);
     const Values values = values_of(kernel, inputs);
     InterpretOptions options{
         .cores = device.cores(), .knobs = written_knobs(kernel, values), .print = state_->options.interpreter_print};
@@ -200,7 +260,7 @@ void Function::launch(Device& device, std::span<const Value> arguments, Stream s
     return;
   }
   Plan::Frame frame;
-  const Compiled& variant = state_->variant_for(specialization, inputs, frame);
+  const Compiled& variant = state_->variant_for(specialization, arguments, inputs, frame);
   variant.plan.run(frame, device, *variant.program, regions, stream);
 }
 
@@ -216,13 +276,13 @@ void Function::shape_outputs(Device& device, std::span<Value> arguments) const {
 }
 
 const Kernel& Function::checked(Device& device, std::span<const Value> arguments) const {
-  return state_->specialize(device, arguments).signature.kernel();
+  return state_->kernel_of(state_->specialize(device, arguments), arguments);
 }
 
 Values Function::bind(Device& device, std::span<const Value> arguments) const {
   const Signature& signature = state_->specialize(device, arguments).signature;
   std::vector<Region> regions;
-  return values_of(signature.kernel(), signature.bind(device, arguments, regions));
+  return values_of(checked(device, arguments), signature.bind(device, arguments, regions));
 }
 
 Device& device_holding(std::span<const Value> arguments) {
@@ -233,18 +293,7 @@ Device& device_holding(std::span<const Value> arguments) {
   return interpreter();
 }
 
-Module Module::from_file(const std::string& path, const std::vector<std::string>& include_directories,
-                         const std::vector<std::string>& schedule_files) {
-  std::vector<SourceFile> schedules;
-  schedules.reserve(schedule_files.size());
-  for (const std::string& file : schedule_files) schedules.push_back({file, read_file(file)});
-  return Module(ParsedModule({path, read_file(path)}, importer_for(include_directories), std::move(schedules)));
-}
-
-Module Module::from_source(std::string source, const std::vector<std::string>& include_directories) {
-  return Module(ParsedModule({"<source>", std::move(source)}, importer_for(include_directories)));
-}
-
-Function Module::kernel(const std::string& name, Options options) const { return {parsed_, name, std::move(options)}; }
+Function Module::kernel(const std::string& name, Options options) const { return {*this, name, std::move(options)}; }
+Function Module::kernel(const std::string& name) const { return {*this, name}; }
 
 }  // namespace tilec::jit

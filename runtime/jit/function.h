@@ -4,8 +4,8 @@
 //   matmul.launch({{a, b, c}}, stream);
 #pragma once
 
-#include "front/module.h"
 #include "jit/device.h"
+#include "jit/module.h"
 #include "schedule/translate.h"
 
 namespace tilec::jit {
@@ -19,7 +19,7 @@ struct Options {
   PrintOptions print;
   TranslateOptions::Assume assume = TranslateOptions::Assume::sizes;
 
-  // Each of these is called if set.
+  // Each of these is called if set, and then no translation is taken from the disk cache.
   std::function<void(const Kernel& kernel, double seconds)> checked;
   decltype(TranslateOptions::observe) observe;
   std::function<void(const Variant& variant, const DeviceSource& source, double print_seconds)> printed;
@@ -29,9 +29,9 @@ struct Options {
 /// A kernel of a Module. Copies share their compiled variants, and every method is thread-safe.
 class Function {
  public:
-  Function(ParsedModule module, const std::string& name, Options options = {});
+  Function(Module module, const std::string& name, Options options = {});
 
-  const ParsedModule& module() const;
+  const Module& module() const;
   const Declaration& declaration() const;
   const Options& options() const;
 
@@ -56,8 +56,9 @@ class Function {
   Variant translate(const Kernel& checked, const Target& target, Values sample, TranslateOptions::Assume assume) const;
   DeviceSource print(const Variant& variant, const Target& target) const;
 
-  /// How many variants have been compiled.
-  size_t variant_count() const;
+  /// The schedule of each variant that launches have needed, oldest first.
+  std::vector<std::string> schedules() const;
+  size_t variant_count() const { return schedules().size(); }
 
  private:
   struct State;
@@ -66,23 +67,5 @@ class Function {
 
 /// The GPU that holds the first tensor, or else the interpreter.
 Device& device_holding(std::span<const Value> arguments);
-
-class Module {
- public:
-  /// Imports are sought beside the file that names them, then in `include_directories`.
-  static Module from_file(const std::string& path, const std::vector<std::string>& include_directories = {},
-                          const std::vector<std::string>& schedule_files = {});
-  static Module from_source(std::string source, const std::vector<std::string>& include_directories = {});
-
-  const ParsedModule& parsed() const { return parsed_; }
-
-  /// The name may be empty where there is just one kernel.
-  Function kernel(const std::string& name = {}, Options options = {}) const;
-
- private:
-  explicit Module(ParsedModule parsed) : parsed_(std::move(parsed)) {}
-
-  ParsedModule parsed_;
-};
 
 }  // namespace tilec::jit

@@ -127,6 +127,19 @@ class Card {
     return static_cast<uint32_t*>(on_device) + (site - static_cast<uint32_t*>(page_));
   }
 
+  /// Loads each image once, however many functions come to need it.
+  Handle module(const std::string& image) {
+    const std::scoped_lock lock(setup_mutex_);
+    if (const auto known = modules_.find(image); known != modules_.end()) return known->second;
+    std::array<char, 4096> log{};
+    std::array options{cuda::error_log, cuda::error_log_bytes};
+    std::array<void*, 2> values{log.data(), std::bit_cast<void*>(log.size() - 1)};
+    Handle module = nullptr;
+    const cuda::Status status = driver.load_module(&module, image.c_str(), 2, options.data(), values.data());
+    check(status, log.front() == '\0' ? "load the kernel" : text("load the kernel ({})", log.data()));
+    return modules_[image] = module;
+  }
+
   /// Unlike the default pool, this one keeps some memory over a synchronisation, so that scratch stays cheap.
   Handle pool() {
     const std::scoped_lock lock(setup_mutex_);
@@ -147,6 +160,7 @@ class Card {
   int device_ = 0;
   Handle context_ = nullptr, pool_ = nullptr;
   void* page_ = nullptr;
+  std::map<std::string, Handle> modules_;
   std::vector<std::pair<volatile uint32_t*, LaunchInfo>> records_;
   std::mutex setup_mutex_, records_mutex_;
 };
@@ -156,12 +170,7 @@ class GpuProgram final : public Program {
   GpuProgram(Card& card, const std::string& image, const std::vector<LaunchInfo>& launches) : card_(card) {
     const cuda::Driver& driver = card.driver;
     const Card::SettingUp setting_up(card);
-    std::array<char, 4096> log{};
-    std::array options{cuda::error_log, cuda::error_log_bytes};
-    std::array<void*, 2> values{log.data(), std::bit_cast<void*>(log.size() - 1)};
-    Handle module = nullptr;
-    const cuda::Status status = driver.load_module(&module, image.c_str(), 2, options.data(), values.data());
-    card.check(status, log.front() == '\0' ? "load the kernel" : text("load the kernel ({})", log.data()));
+    Handle module = card.module(image);
     for (const LaunchInfo& launch : launches) {
       Entry& entry = entries_.emplace_back(Entry{launch, "launch " + launch.entry});
       card.check(driver.function(&entry.function, module, launch.entry.c_str()), "find " + launch.entry);
@@ -262,16 +271,29 @@ class Gpu final : public Device {
     card_.throw_failed_check();
   }
 
-  std::unique_ptr<Program> load(const Kernel& kernel, const DeviceSource& source,
-                                const PrintOptions& options) override {
-    int version = 0;
-    card_.check(card_.driver.version(&version), "read the driver's version");
-    const Binary binary =
-        compile(source.text, target_, {options.fma, target_.generation != generation_, version / 1000});
-    return std::make_unique<GpuProgram>(card_, binary.image, launches_of(kernel, source));
+  std::string toolchain() const override {
+    const Environment& set = environment();
+    return text("sm_{} CUDA {} {}", generation_, newest_cuda(),
+                join({set.library_path, set.cuda_home, set.cuda_path, set.virtual_env, set.conda_prefix}, "\n"));
+  }
+
+  Image build(const DeviceSource& source, const PrintOptions& options) override {
+    const CompileOptions wanted{options.fma, target_.generation != generation_, newest_cuda()};
+    const std::string compiler = compiler_path(target_, wanted);
+    return {compile_cached(source.text, target_, wanted).image, compiler, file_stamp(compiler)};
+  }
+
+  std::unique_ptr<Program> open(const Image& image, const std::vector<LaunchInfo>& launches) override {
+    return std::make_unique<GpuProgram>(card_, image.code, launches);
   }
 
  private:
+  int newest_cuda() const {
+    int version = 0;
+    card_.check(card_.driver.version(&version), "read the driver's version");
+    return version / 1000;
+  }
+
   static const Target& own_target(int generation) {
     const std::string name = text("sm_{}", generation);
     return std::ranges::count(target_names(), name) > 0 ? target_named(name) : portable_target();

@@ -2,33 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/container/small_vector.hpp>
 
 namespace tilec::jit {
 namespace {
-
-Expr all_of(const std::vector<Expr>& conditions) {
-  Expr all = boolean(true);
-  for (const Expr& condition : conditions) all = both(all, condition);
-  return all;
-}
-
-/// The commonest operations on sizes and conditions, in a fraction of the time that `apply` takes. False for the rest.
-bool apply_quickly(Op op, int64_t a, int64_t b, int64_t& result) {
-  switch (op) {
-    case Op::add: return !__builtin_add_overflow(a, b, &result);
-    case Op::sub: return !__builtin_sub_overflow(a, b, &result);
-    case Op::mul: return !__builtin_mul_overflow(a, b, &result);
-    case Op::min: result = std::min(a, b); return true;
-    case Op::max: result = std::max(a, b); return true;
-    case Op::bit_and: result = a & b; return true;
-    case Op::bit_or: result = a | b; return true;
-    case Op::eq: result = a == b ? 1 : 0; return true;
-    case Op::lt: result = a < b ? 1 : 0; return true;
-    case Op::le: result = a <= b ? 1 : 0; return true;
-    case Op::mod: result = a & (b > 0 ? b - 1 : 0); return b > 0 && std::has_single_bit(static_cast<uint64_t>(b));
-    default: return false;
-  }
-}
 
 /// Scratch memory, given back in stream order however the launch ends.
 class Scratch {
@@ -102,23 +79,64 @@ std::vector<Formulas::Slot> Formulas::add(const std::vector<Expr>& exprs) {
 }
 
 Formulas::Frame Formulas::frame(const Inputs& inputs) const {
-  Frame frame = initial_;
-  std::ranges::copy(inputs, frame.begin());
+  Frame frame;
+  restart(frame, inputs);
   return frame;
 }
 
-void Formulas::run(Frame& frame, size_t from, size_t to) const {
-  for (size_t next = from; next < to; ++next) {
-    const auto& [op, type, operand_type, result, slots] = code_[next];
-    const std::array operands{frame[slots[0]], frame[slots[1]], frame[slots[2]]};
-    const bool is_plain = operand_type == Scalar::index || operand_type == Scalar::boolean;
-    if (!is_plain || !apply_quickly(op, operands[0].i, operands[1].i, frame[result].i)) {
-      frame[result] = apply(op, type, operand_type, operands.data());
-    }
-  }
+void Formulas::restart(Frame& frame, const Inputs& inputs) const {
+  frame = initial_;
+  std::ranges::copy(inputs, frame.begin());
 }
 
-Plan::Plan(const Kernel& checked) : formulas_(input_symbols(checked)), launches_(false) {
+/// What `apply` gives, sooner for the operations that launches are made of.
+inline Number Formulas::compute(const Instruction& instruction, const Number* frame) {
+  const auto& [op, type, operand_type, result, slots] = instruction;
+  if (operand_type == Scalar::index || operand_type == Scalar::boolean) {
+    const int64_t a = frame[slots[0]].i;
+    const int64_t b = frame[slots[1]].i;
+    const auto bits = static_cast<uint64_t>(a);  // so that it wraps
+    const bool natural = a >= 0 && b > 0;
+    switch (op) {
+      case Op::add: return {.i = static_cast<int64_t>(bits + b)};
+      case Op::sub: return {.i = static_cast<int64_t>(bits - b)};
+      case Op::mul: return {.i = static_cast<int64_t>(bits * b)};
+      case Op::min: return {.i = std::min(a, b)};
+      case Op::max: return {.i = std::max(a, b)};
+      case Op::bit_and: return {.i = a & b};
+      case Op::bit_or: return {.i = a | b};
+      case Op::bit_not: return {.i = type == Scalar::boolean ? a ^ 1 : ~a};
+      case Op::eq: return {.i = a == b};
+      case Op::ne: return {.i = a != b};
+      case Op::lt: return {.i = a < b};
+      case Op::le: return {.i = a <= b};
+      case Op::select: return frame[slots[a != 0 ? 1 : 2]];
+      case Op::div:
+        if (natural) return {.i = a / b};
+        break;
+      case Op::mod:
+        if (natural) return {.i = a % b};
+        break;
+      case Op::cdiv:
+        if (natural) return {.i = a / b + (a % b != 0)};
+        break;
+      case Op::cast:
+        if (type == Scalar::i32) return {.i = static_cast<int32_t>(a)};
+        if (type == Scalar::u32) return {.i = static_cast<uint32_t>(a)};
+        break;
+      default: break;
+    }
+  }
+  const std::array operands{frame[slots[0]], frame[slots[1]], frame[slots[2]]};
+  return apply(op, type, operand_type, operands.data());
+}
+
+void Formulas::run(Frame& frame, size_t from, size_t to) const {
+  Number* const slots = frame.data();
+  for (const Instruction& next : std::span(code_).subspan(from, to - from)) slots[next.result] = compute(next, slots);
+}
+
+Plan::Plan(const Kernel& checked) : formulas_(input_symbols(checked)) {
   add(checked.signature, boolean(true));
   add(checked.body, boolean(true));
 }
@@ -128,9 +146,10 @@ Plan::Plan(const Kernel& checked, const Variant& variant) : formulas_(input_symb
   for (const Stmt& stmt : variant.kernel.signature) {
     if (const auto* let = stmt.as<Let>()) formulas_.define(let->symbol, let->value);
   }
-  assumed_ = formulas_.add(all_of(variant.assumptions));
-  chosen_ = formulas_.add(all_of(variant.choices));
-  guard_size_ = formulas_.size();
+  // Choices come first, since they are what most often tells one variant from another.
+  for (const std::vector<Expr>* conditions : {&variant.choices, &variant.assumptions}) {
+    for (const Expr& condition : *conditions) guards_.push_back({formulas_.add(condition), formulas_.size()});
+  }
   add(variant.kernel.body, boolean(true));
 }
 
@@ -145,7 +164,8 @@ void Plan::add(const Block& block, const Expr& active) {
       add(branch->then, both(active, branch->condition));
       add(branch->otherwise, both(active, negation(branch->condition)));
     } else if (const auto* check = stmt.as<Check>()) {
-      CheckStep step{formulas_.add(check->condition), *check, stmt.where, formulas_.add(check->shown)};
+      CheckStep step{formulas_.add(check->condition), check->message, stmt.where, {}};
+      for (const Expr& shown : check->shown) step.shown.emplace_back(shown->type, formulas_.add(shown));
       steps_.push_back({std::move(step), formulas_.add(active), formulas_.size()});
     } else if (const auto* temp = stmt.as<Temp>()) {
       add_scratch(temp->tensor, active);
@@ -172,7 +192,8 @@ void Plan::add_scratch(const Tensor& tensor, const Expr& active) {
     stride = stride * extents[d];
   }
   if (!launches_) return;
-  ScratchStep step{tensor, formulas_.reserve(tensor->address), formulas_.add(extents)};
+  ScratchStep step{tensor->name, tensor->where, bytes_of(tensor->type), formulas_.reserve(tensor->address),
+                   formulas_.add(extents)};
   steps_.push_back({std::move(step), formulas_.add(active), formulas_.size()});
 }
 
@@ -205,7 +226,7 @@ Plan::ParameterStep Plan::describe(const Parameter& parameter) {
 
 template <class Visitor>
 void Plan::walk(Frame& frame, const Visitor& visitor) const {
-  size_t done = guard_size_;
+  size_t done = guards_.empty() ? 0 : guards_.back().ready;
   for (const Step& step : steps_) {
     formulas_.run(frame, std::exchange(done, step.ready), step.ready);
     if (frame[step.active].i != 0) visitor(step.action);
@@ -214,10 +235,10 @@ void Plan::walk(Frame& frame, const Visitor& visitor) const {
 
 void Plan::require(const CheckStep& check, const Frame& frame) {
   if (frame[check.holds].i != 0) return;
-  std::string message = check.source.message;
+  std::string message = check.message;
   size_t at = 0;
   for (size_t i = 0; i < check.shown.size() && (at = message.find("{}", at)) != std::string::npos; ++i) {
-    message.replace(at, 2, number_text(check.source.shown[i]->type, frame[check.shown[i]]));
+    message.replace(at, 2, number_text(check.shown[i].first, frame[check.shown[i].second]));
   }
   throw Error(check.where, "{}", message);
 }
@@ -234,11 +255,13 @@ int Plan::count_failures(const Inputs& inputs) const {
   return failures;
 }
 
-Plan::Fit Plan::fit(const Inputs& inputs, Frame& frame) const {
-  frame = formulas_.frame(inputs);
-  formulas_.run(frame, 0, guard_size_);
-  if (frame[assumed_].i == 0) return Fit::wrong;
-  return frame[chosen_].i == 0 ? Fit::right : Fit::chosen;
+bool Plan::serves(const Inputs& inputs, Frame& frame) const {
+  formulas_.restart(frame, inputs);
+  size_t done = 0;
+  return std::ranges::all_of(guards_, [&](const Guard& guard) {
+    formulas_.run(frame, std::exchange(done, guard.ready), guard.ready);
+    return frame[guard.holds].i != 0;
+  });
 }
 
 void Plan::launch(const LaunchStep& step, const Frame& frame, const Program& program, Invocation invocation) {
@@ -248,10 +271,11 @@ void Plan::launch(const LaunchStep& step, const Frame& frame, const Program& pro
 
   // Both the host and the devices are little-endian, so a narrow scalar is the start of its word.
   const size_t count = step.parameters.size();
-  std::vector<uint64_t> words(count);
-  std::vector<void*> pointers(count);
-  std::vector<EncodedMap> maps(step.maps);
-  auto next_map = maps.begin();
+  boost::container::small_vector<uint64_t, 32> words(count);
+  boost::container::small_vector<void*, 32> pointers(count);
+  std::array<EncodedMap, 8> few_maps;
+  std::vector<EncodedMap> many_maps(step.maps > few_maps.size() ? step.maps : 0);
+  EncodedMap* next_map = many_maps.empty() ? few_maps.data() : many_maps.data();
   for (size_t i = 0; i < count; ++i) {
     const ParameterStep& parameter = step.parameters[i];
     pointers[i] = &words[i];
@@ -264,8 +288,10 @@ void Plan::launch(const LaunchStep& step, const Frame& frame, const Program& pro
       for (int d = 0; d + 1 < map.rank; ++d) map.strides[d] = frame[parameter.strides[d]].i;
       if (std::ranges::all_of(parameter.extents, [&](Slot extent) { return frame[extent].i > 0; })) {
         program.encode(map, *next_map);
+      } else {
+        *next_map = {};
       }
-      pointers[i] = &*next_map++;
+      pointers[i] = next_map++;
     } else {
       words[i] = to_bits(parameter.type, frame[parameter.value]);
     }
@@ -281,10 +307,10 @@ void Plan::run(Frame& frame, Device& device, const Program& program, std::vector
     if (const auto* step = std::get_if<LaunchStep>(&action)) {
       launch(*step, frame, program, {.regions = regions, .stream = stream});
     } else if (const auto* temp = std::get_if<ScratchStep>(&action)) {
-      size_t bytes = bytes_of(temp->tensor->type);
+      size_t bytes = temp->element_bytes;
       for (const Slot extent : temp->extents) {
         if (__builtin_mul_overflow(bytes, frame[extent].i, &bytes)) {
-          throw Error(temp->tensor->where, "'{}' is too large for any memory", temp->tensor->name);
+          throw Error(temp->where, "'{}' is too large for any memory", temp->name);
         }
       }
       regions.push_back({static_cast<std::byte*>(scratch.allocate(bytes)), bytes});

@@ -18,6 +18,7 @@ class Formulas {
   using Slot = uint32_t;
   using Frame = std::vector<Number>;
 
+  Formulas() = default;
   explicit Formulas(const std::vector<Symbol>& inputs);
 
   /// Gives a symbol a value, which is computed only if something reads it.
@@ -30,7 +31,11 @@ class Formulas {
   size_t size() const { return code_.size(); }
 
   Frame frame(const Inputs& inputs) const;
+  void restart(Frame& frame, const Inputs& inputs) const;
   void run(Frame& frame, size_t from, size_t to) const;
+
+  /// What is loaded can be run, but not added to.
+  void serialize(auto& archive) { archive(code_, initial_); }
 
  private:
   struct Instruction {
@@ -40,6 +45,7 @@ class Formulas {
     std::array<Slot, 3> operands;
   };
 
+  static Number compute(const Instruction& instruction, const Number* frame);
   Slot new_slot(Number value = {});
 
   std::vector<Instruction> code_;
@@ -52,6 +58,7 @@ class Plan {
  public:
   using Frame = Formulas::Frame;
 
+  Plan() = default;
   /// The checks of a checked kernel.
   explicit Plan(const Kernel& checked);
   /// The launches of a variant of it.
@@ -61,23 +68,30 @@ class Plan {
   void check(const Inputs& inputs) const;
   int count_failures(const Inputs& inputs) const;
 
-  enum class Fit : uint8_t { wrong, right, chosen };  // an assumption fails; they all hold; so do the choices
-  /// Starts a frame for `run`.
-  Fit fit(const Inputs& inputs, Frame& frame) const;
+  /// Whether translating for these inputs would give this variant. Starts a frame for `run`.
+  bool serves(const Inputs& inputs, Frame& frame) const;
   /// `regions` are the arguments' memory; the scratch tensors' is added.
   void run(Frame& frame, Device& device, const Program& program, std::vector<Region>& regions, Stream stream) const;
+
+  void serialize(auto& archive) { archive(formulas_, guards_, steps_); }
 
  private:
   using Slot = Formulas::Slot;
 
+  struct Guard {
+    Slot holds;
+    size_t ready;
+  };
   struct CheckStep {
     Slot holds;
-    Check source;
+    std::string message;
     Span where;
-    std::vector<Slot> shown;
+    std::vector<std::pair<Scalar, Slot>> shown;
   };
   struct ScratchStep {
-    Tensor tensor;
+    std::string name;
+    Span where;
+    int element_bytes;
     Slot address;
     std::vector<Slot> extents;
   };
@@ -110,10 +124,9 @@ class Plan {
   static void launch(const LaunchStep& step, const Frame& frame, const Program& program, Invocation invocation);
 
   Formulas formulas_;
-  bool launches_;
+  bool launches_ = false;
   size_t launch_count_ = 0;
-  Slot assumed_ = 0, chosen_ = 0;
-  size_t guard_size_ = 0;
+  std::vector<Guard> guards_;
   std::vector<Step> steps_;
 };
 

@@ -17,8 +17,19 @@ const TensorView* view_at(std::span<const Value> arguments, size_t slot) {
   return std::get_if<TensorView>(&value_at(arguments, slot));
 }
 
-const std::string& name_of(const Argument& argument) {
-  return argument.tensor ? argument.tensor->name : argument.scalar->name;
+using Formal = Signature::Formal;
+
+Formal formal_of(const Kernel& kernel, const Argument& argument) {
+  if (const Tensor& tensor = argument.tensor) {
+    return {.name = tensor->name,
+            .where = tensor->where,
+            .type = stored_type(tensor->type),
+            .role = tensor->role,
+            .rank = tensor->extents.size()};
+  }
+  Formal formal{argument.scalar->name, kernel.where, argument.scalar->type};
+  if (argument.default_value) formal.default_value = evaluate(argument.default_value, {});
+  return formal;
 }
 
 std::string place_text(int memory) { return memory == TensorView::host ? "the host" : text("GPU {}", memory); }
@@ -42,15 +53,14 @@ bool is_addressable(const TensorView& view) {
   return count < limit && span * bytes_of(view.type) < limit;
 }
 
-void check_view(const TensorInfo& tensor, const TensorView* view, const Device& device) {
+void check_view(const Formal& tensor, const TensorView* view, const Device& device) {
   const auto& name = tensor.name;
   if (view == nullptr) throw Error(tensor.where, "'{}' needs a tensor, and was given none", name);
-  if (std::cmp_not_equal(view->rank, tensor.extents.size()) || view->rank > TensorView::max_rank) {
-    throw Error(tensor.where, "'{}' must have {} dimensions, but has {}", name, tensor.extents.size(), view->rank);
+  if (std::cmp_not_equal(view->rank, tensor.rank) || view->rank > TensorView::max_rank) {
+    throw Error(tensor.where, "'{}' must have {} dimensions, but has {}", name, tensor.rank, view->rank);
   }
-  if (view->type != stored_type(tensor.type)) {
-    throw Error(tensor.where, "'{}' must hold {}, but holds {}", name, name_of(stored_type(tensor.type)),
-                name_of(view->type));
+  if (view->type != tensor.type) {
+    throw Error(tensor.where, "'{}' must hold {}, but holds {}", name, name_of(tensor.type), name_of(view->type));
   }
   if (view->device != device.memory()) {
     throw Error(tensor.where, "'{}' must be on {}, but is on {}", name, place_text(device.memory()),
@@ -63,6 +73,25 @@ void check_view(const TensorInfo& tensor, const TensorView* view, const Device& 
     throw Error(tensor.where, "'{}' must start at a multiple of its {}-byte elements, but starts at {}", name, bytes,
                 view->data);
   }
+}
+
+Number number_for(const Formal& scalar, const Value& value) {
+  const Scalar type = scalar.type;
+  const std::string& name = scalar.name;
+  if (const auto* whole = std::get_if<int64_t>(&value)) {
+    const Number number = convert(Scalar::i64, type, {.i = *whole});
+    if (is_float(type) || number.i == *whole) return number;
+    throw Error(scalar.where, "'{}' is {}, which cannot hold {}", name, name_of(type), *whole);
+  }
+  if (const auto* real = std::get_if<double>(&value)) {
+    if (is_float(type)) return convert(Scalar::f64, type, {.f = *real});
+    throw Error(scalar.where, "'{}' is {}, but was given the float {}", name, name_of(type), *real);
+  }
+  if (std::holds_alternative<TensorView>(value)) {
+    throw Error(scalar.where, "'{}' is a scalar, but was given a tensor", name);
+  }
+  if (!scalar.default_value) throw Error(scalar.where, "'{}' has no default, and was given no value", name);
+  return *scalar.default_value;
 }
 
 }  // namespace
@@ -85,22 +114,7 @@ Instance instance_for(const Declaration& declaration, const Options& options, co
 }
 
 Number scalar_number(const Kernel& kernel, const Argument& argument, const Value& value) {
-  const Scalar type = argument.scalar->type;
-  const std::string& name = argument.scalar->name;
-  if (const auto* whole = std::get_if<int64_t>(&value)) {
-    const Number number = convert(Scalar::i64, type, {.i = *whole});
-    if (is_float(type) || number.i == *whole) return number;
-    throw Error(kernel.where, "'{}' is {}, which cannot hold {}", name, name_of(type), *whole);
-  }
-  if (const auto* real = std::get_if<double>(&value)) {
-    if (is_float(type)) return convert(Scalar::f64, type, {.f = *real});
-    throw Error(kernel.where, "'{}' is {}, but was given the float {}", name, name_of(type), *real);
-  }
-  if (std::holds_alternative<TensorView>(value)) {
-    throw Error(kernel.where, "'{}' is a scalar, but was given a tensor", name);
-  }
-  if (!argument.default_value) throw Error(kernel.where, "'{}' has no default, and was given no value", name);
-  return evaluate(argument.default_value, {});
+  return number_for(formal_of(kernel, argument), value);
 }
 
 Values values_of(const Kernel& kernel, const Inputs& inputs) {
@@ -110,28 +124,29 @@ Values values_of(const Kernel& kernel, const Inputs& inputs) {
   return values;
 }
 
-Signature::Signature(const Declaration& declaration, Kernel kernel, std::span<const Value> arguments)
-    : kernel_(std::move(kernel)),
-      checks_(kernel_),
-      input_count_(input_symbols(kernel_).size()),
-      shapes_(input_symbols(kernel_)),
-      harmless_aliases_(harmless_aliases(kernel_)) {
-  for (const Stmt& stmt : kernel_.signature) {
+Signature::Signature(const Declaration& declaration, const Kernel& kernel, std::span<const Value> arguments)
+    : checks_(kernel),
+      input_count_(input_symbols(kernel).size()),
+      shapes_(input_symbols(kernel)),
+      harmless_aliases_(harmless_aliases(kernel)) {
+  for (const Stmt& stmt : kernel.signature) {
     if (const auto* let = stmt.as<Let>()) shapes_.define(let->symbol, let->value);
   }
+  for (const Argument& argument : kernel.arguments) formals_.push_back(formal_of(kernel, argument));
+  size_t next = 0;
   for (size_t i = 0; i < declaration.slots.size(); ++i) {
     const Declaration::Slot& slot = declaration.slots[i];
-    Selector selector{i, !std::holds_alternative<std::monostate>(value_at(arguments, i)), {}, {}};
-    const size_t next = slots_.size();
-    if (next < kernel_.arguments.size() && name_of(kernel_.arguments[next]) == slot.name) {
-      const Tensor& tensor = kernel_.arguments[next].tensor;
+    Selector selector{i, !std::holds_alternative<std::monostate>(value_at(arguments, i))};
+    if (next < formals_.size() && formals_[next].name == slot.name) {
+      const Tensor& tensor = kernel.arguments[next].tensor;
       const std::vector<Expr> shape = tensor ? stored_shape(*tensor) : std::vector<Expr>{};
-      slots_.push_back(i);
-      output_extents_.push_back(shapes_.add(slot.is_output ? shape : std::vector<Expr>{}));
+      Formal& formal = formals_[next++];
+      formal.slot = i;
+      if (slot.is_output) formal.output_extents = shapes_.add(shape);
       if (const TensorView* view = view_at(arguments, i); view != nullptr && tensor && !slot.is_output) {
-        selector.input = *view;
+        selector = {i, true, true, view->type, view->rank};
         for (int d = 0; d < view->rank && std::cmp_less(d, shape.size()); ++d) {
-          if (integer_value(shape[d])) selector.constant_dimensions.push_back(d);
+          if (integer_value(shape[d])) selector.constant_extents.emplace_back(d, view->extents[d]);
         }
       }
     }
@@ -145,10 +160,10 @@ bool Signature::selects(std::span<const Value> arguments) const {
     if (view == nullptr) {
       return !selector.present && std::holds_alternative<std::monostate>(value_at(arguments, selector.slot));
     }
-    if (!selector.input) return selector.present;
-    return view->type == selector.input->type && view->rank == selector.input->rank &&
-           std::ranges::all_of(selector.constant_dimensions,
-                               [&](int d) { return view->extents[d] == selector.input->extents[d]; });
+    if (!selector.is_input) return selector.present;
+    return view->type == selector.type && view->rank == selector.rank &&
+           std::ranges::all_of(selector.constant_extents,
+                               [&](const auto& fixed) { return view->extents[fixed.first] == fixed.second; });
   });
 }
 
@@ -156,15 +171,14 @@ Inputs Signature::read(const Device& device, std::span<const Value> arguments, b
   Inputs inputs(input_count_);
   auto next = inputs.begin();
   (next++)->i = device.cores();
-  for (size_t i = 0; i < slots_.size(); ++i) {
-    const Argument& argument = kernel_.arguments[i];
-    if (!argument.tensor) {
-      *next++ = scalar_number(kernel_, argument, value_at(arguments, slots_[i]));
+  for (const Formal& formal : formals_) {
+    if (!formal.role) {
+      *next++ = number_for(formal, value_at(arguments, formal.slot));
       continue;
     }
-    if (argument.tensor->role == Role::output && !with_outputs) break;
-    const TensorView* view = view_at(arguments, slots_[i]);
-    check_view(*argument.tensor, view, device);
+    if (formal.role == Role::output && !with_outputs) break;
+    const TensorView* view = view_at(arguments, formal.slot);
+    check_view(formal, view, device);
     (next++)->i = std::bit_cast<int64_t>(view->data);
     for (int d = 0; d < view->rank; ++d) (next++)->i = view->extents[d];
     for (int d = 0; d < view->rank; ++d) (next++)->i = view->strides[d];
@@ -173,19 +187,19 @@ Inputs Signature::read(const Device& device, std::span<const Value> arguments, b
 }
 
 void Signature::refuse_overlaps(std::span<const Value> arguments, const std::vector<Region>& regions) const {
-  for (size_t i = 0; i < slots_.size(); ++i) {
-    const Tensor& written = kernel_.arguments[i].tensor;
-    if (!written || written->role == Role::input) continue;
-    const TensorView& view = *view_at(arguments, slots_[i]);
+  for (size_t i = 0; i < formals_.size(); ++i) {
+    const Formal& written = formals_[i];
+    if (!written.role || written.role == Role::input) continue;
+    const TensorView& view = *view_at(arguments, formals_[i].slot);
     if (overlaps_itself(view)) {
-      throw Error(written->where, "'{}' is written, but overlaps itself: it has {}", written->name, layout_text(view));
+      throw Error(written.where, "'{}' is written, but overlaps itself: it has {}", written.name, layout_text(view));
     }
-    for (size_t j = 0; j < slots_.size(); ++j) {
+    for (size_t j = 0; j < formals_.size(); ++j) {
       if (j == i || !regions[i].meets(regions[j])) continue;
-      const TensorView& other = *view_at(arguments, slots_[j]);
+      const TensorView& other = *view_at(arguments, formals_[j].slot);
       if ((harmless_aliases_.contains({j, i}) && coincide(view, other)) || !overlap(view, other)) continue;
-      throw Error(written->where, "'{}' is written, but overlaps '{}': the first has {}, the second {}", written->name,
-                  name_of(kernel_.arguments[j]), layout_text(view), layout_text(other))
+      throw Error(written.where, "'{}' is written, but overlaps '{}': the first has {}, the second {}", written.name,
+                  formals_[j].name, layout_text(view), layout_text(other))
           .help("pass a copy of one of them");
     }
   }
@@ -194,9 +208,9 @@ void Signature::refuse_overlaps(std::span<const Value> arguments, const std::vec
 Inputs Signature::bind(const Device& device, std::span<const Value> arguments, std::vector<Region>& regions) const {
   Inputs inputs = read(device, arguments, true);
   checks_.check(inputs);
-  regions.resize(slots_.size());
-  for (size_t i = 0; i < slots_.size(); ++i) {
-    if (kernel_.arguments[i].tensor) regions[i] = region_of(*view_at(arguments, slots_[i]));
+  regions.resize(formals_.size());
+  for (size_t i = 0; i < formals_.size(); ++i) {
+    if (formals_[i].role) regions[i] = region_of(*view_at(arguments, formals_[i].slot));
   }
   refuse_overlaps(arguments, regions);
   return inputs;
@@ -205,16 +219,15 @@ Inputs Signature::bind(const Device& device, std::span<const Value> arguments, s
 void Signature::shape_outputs(const Device& device, std::span<Value> arguments) const {
   Formulas::Frame frame = shapes_.frame(read(device, arguments, false));
   shapes_.run(frame, 0, shapes_.size());
-  for (size_t i = 0; i < slots_.size(); ++i) {
-    const Tensor& tensor = kernel_.arguments[i].tensor;
-    if (!tensor || tensor->role != Role::output) continue;
-    Value& value = arguments[slots_[i]];
+  for (const Formal& formal : formals_) {
+    if (formal.role != Role::output) continue;
+    Value& value = arguments[formal.slot];
     const auto* view = std::get_if<TensorView>(&value);
     if (view != nullptr ? view->rank >= 0 : !std::holds_alternative<std::monostate>(value)) continue;
     // A negative size is for the launch to refuse, after any fault of the inputs that caused it.
     Extents extents;
-    for (const Formulas::Slot slot : output_extents_[i]) extents.push_back(std::max<int64_t>(frame[slot].i, 0));
-    value = TensorView::dense(nullptr, tensor->type, extents, device.memory());
+    for (const Formulas::Slot slot : formal.output_extents) extents.push_back(std::max<int64_t>(frame[slot].i, 0));
+    value = TensorView::dense(nullptr, formal.type, extents, device.memory());
   }
 }
 

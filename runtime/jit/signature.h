@@ -16,12 +16,12 @@ Number scalar_number(const Kernel& kernel, const Argument& argument, const Value
 /// Each of `input_symbols` with its value.
 Values values_of(const Kernel& kernel, const Inputs& inputs);
 
+/// Holds nothing of the kernel itself, so that it can be cached.
 class Signature {
  public:
+  Signature() = default;
   /// `kernel` was checked for `arguments`.
-  Signature(const Declaration& declaration, Kernel kernel, std::span<const Value> arguments);
-
-  const Kernel& kernel() const { return kernel_; }
+  Signature(const Declaration& declaration, const Kernel& kernel, std::span<const Value> arguments);
 
   /// Whether checking for these arguments would give the same kernel.
   bool selects(std::span<const Value> arguments) const;
@@ -32,25 +32,38 @@ class Signature {
   /// See `Function::shape_outputs`.
   void shape_outputs(const Device& device, std::span<Value> arguments) const;
 
- private:
   /// What one slot held, as far as it could decide the compile-time parameters.
   struct Selector {
     size_t slot;
-    bool present;
-    std::optional<TensorView> input;
-    std::vector<int> constant_dimensions;
+    bool present, is_input;
+    Scalar type;
+    int rank;
+    std::vector<std::pair<int, int64_t>> constant_extents;
+  };
+  /// They tell one kernel's signatures apart.
+  const std::vector<Selector>& selectors() const { return selectors_; }
+
+  /// One of the kernel's arguments.
+  struct Formal {
+    std::string name;
+    Span where;
+    Scalar type;
+    std::optional<Role> role;  // of a tensor
+    std::optional<Number> default_value;
+    size_t slot, rank;
+    std::vector<Formulas::Slot> output_extents;
   };
 
+  void serialize(auto& archive) { archive(checks_, input_count_, selectors_, formals_, shapes_, harmless_aliases_); }
+
+ private:
   Inputs read(const Device& device, std::span<const Value> arguments, bool with_outputs) const;
   void refuse_overlaps(std::span<const Value> arguments, const std::vector<Region>& regions) const;
 
-  Kernel kernel_;
   Plan checks_;
-  size_t input_count_;
+  size_t input_count_ = 0;
   std::vector<Selector> selectors_;
-  // For each of the kernel's arguments:
-  std::vector<size_t> slots_;
-  std::vector<std::vector<Formulas::Slot>> output_extents_;
+  std::vector<Formal> formals_;
   Formulas shapes_;
   std::set<std::pair<size_t, size_t>> harmless_aliases_;
 };

@@ -8,14 +8,27 @@ namespace tilec::jit {
 
 /// Every environment variable that tilec reads. One that is not set is empty.
 struct Environment {
-  std::string cache_folder;               // TILEC_CACHE_DIR
-  std::string cuda_home, cuda_path;       // CUDA_HOME, CUDA_PATH
-  std::string rocm_path;                  // ROCM_PATH
-  std::string conda_prefix, virtual_env;  // CONDA_PREFIX, VIRTUAL_ENV
-  std::string home;                       // HOME
+  std::string cache_folder, cache_size, cache_url;  // TILEC_CACHE_DIR, TILEC_CACHE_SIZE, TILEC_CACHE_URL
+  std::string log;                                  // TILEC_LOG
+  std::string cuda_home, cuda_path;                 // CUDA_HOME, CUDA_PATH
+  std::string rocm_path;                            // ROCM_PATH
+  std::string conda_prefix, virtual_env;            // CONDA_PREFIX, VIRTUAL_ENV
+  std::string library_path;                         // LD_LIBRARY_PATH
+  std::string home, cache_home;                     // HOME, XDG_CACHE_HOME
 };
 
 const Environment& environment();
+
+/// Writes one line to standard error.
+void say(const std::string& line);
+/// The same, if TILEC_LOG asks for it.
+void log(const std::string& line);
+
+/// The linker's digest of the program or library that holds this address, or nothing if it has none.
+std::string build_id(const void* address);
+
+/// Changes when the file does. Empty if there is no such file.
+std::string file_stamp(const std::string& path);
 
 /// Up to `most` bytes, from `start` on. Throws an Error that gives the cause.
 std::string read_file(const std::string& path, size_t start = 0, size_t most = std::string::npos);
@@ -29,6 +42,7 @@ class Library {
   explicit operator bool() const { return handle_ != nullptr; }
   /// Why the loader's own search failed.
   const std::string& failure() const { return failure_; }
+  std::string path() const;
   std::string folder() const;
 
   /// Converts to a pointer to any function.

@@ -231,7 +231,7 @@ void define_module(nb::module_& module) {
       .def("__getattr__", kernel_named)
       .def("__dir__", [](const jit::Module& kernels) {
         nb::list names;
-        for (const Declaration& kernel : kernels.parsed().kernels()) names.append(kernel.name);
+        for (const Declaration& kernel : kernels.kernels()) names.append(kernel.name);
         return names;
       });
 

@@ -29,7 +29,7 @@ void compile(Job& job) {
 
   const jit::Stopwatch watch;
   const jit::Binary binary =
-      jit::compile(source.text, target, {!job.request.no_fma, job.request.output.ends_with(".ptx")});
+      jit::compile_cached(source.text, target, {!job.request.no_fma, job.request.output.ends_with(".ptx")});
   job.report("compile", watch.seconds());
   job.write({{job.request.output, binary.image}});
 

@@ -91,6 +91,7 @@ jit::Module Job::load() const {
   for (const std::string& name : request.targets) as_usage([&] { return &target_named(name); });
   const jit::Stopwatch watch;
   jit::Module module = jit::Module::from_file(request.file, request.include_directories, request.schedules);
+  module.parsed();
   report("parse", watch.seconds());
   return module;
 }

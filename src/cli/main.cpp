@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/request.h"
+#include "jit/cache.h"
 
 namespace tilec::cli {
 namespace {
@@ -75,12 +76,23 @@ int main(int argc, char** argv) {
   add_running_options(add_command("bench", bench, "Time a kernel"), request);
   add_command("check", check, "Report a file's errors; with --target, also those of scheduling");
 
+  CLI::App& caching =
+      *app.add_subcommand("cache", "Describe or empty the cache of compiled kernels")->require_subcommand(1);
+  caching.add_subcommand("info", "Say where the caches are, and what they hold")->callback([] {
+    std::cout << jit::describe_caches();
+  });
+  caching.add_subcommand("clear", "Empty the disk cache")->callback([] { std::cout << jit::clear_disk_cache(); });
+
   constexpr int usage_status = 2;
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : usage_status;
+  } catch (const Error& error) {
+    std::cerr << error.what();
+    return 1;
   }
+  if (caching.parsed()) return 0;
   if (chosen != nullptr) return execute(chosen, request, {argv, argv + argc});
   std::cerr << app.help();
   return usage_status;

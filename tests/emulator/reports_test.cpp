@@ -1,4 +1,4 @@
-#include <filesystem>
+#include <map>
 #include <tuple>
 
 #include "harness.h"
@@ -106,9 +106,10 @@ TEST_CASE("tensor maps follow the driver's rules") {
 }
 
 TEST_CASE("a source is compiled into the cache once") {
-  namespace fs = std::filesystem;
-  std::string cache = fs::temp_directory_path() / "tilec-test-XXXXXX";
-  REQUIRE(mkdtemp(cache.data()) != nullptr);
+  std::map<std::string, std::string> objects;
+  const Cache cache = [&](const std::string& recipe, const std::function<std::string()>& make) {
+    return objects.contains(recipe) ? objects[recipe] : objects[recipe] = make();
+  };
   const auto result_of = [&](int value) {
     std::vector<int> out(1);
     const Program program(text(R"(extern "C" __global__ void set(int* out) {{ *out = {}; }})", value), Vendor::nvidia,
@@ -117,12 +118,9 @@ TEST_CASE("a source is compiled into the cache once") {
     return out[0];
   };
   CHECK(result_of(3) == 3);
-  const fs::path object = fs::directory_iterator(cache)->path();
-  const auto written = fs::last_write_time(object);
   CHECK(result_of(4) == 4);
   CHECK(result_of(3) == 3);
-  CHECK(fs::last_write_time(object) == written);
-  CHECK(fs::remove_all(cache) == 3);
+  CHECK(objects.size() == 2);
 }
 
 }  // namespace
