@@ -96,7 +96,6 @@ inline Number Formulas::compute(const Instruction& instruction, const Number* fr
     const int64_t a = frame[slots[0]].i;
     const int64_t b = frame[slots[1]].i;
     const auto bits = static_cast<uint64_t>(a);  // so that it wraps
-    const bool natural = a >= 0 && b > 0;
     switch (op) {
       case Op::add: return {.i = static_cast<int64_t>(bits + b)};
       case Op::sub: return {.i = static_cast<int64_t>(bits - b)};
@@ -112,20 +111,24 @@ inline Number Formulas::compute(const Instruction& instruction, const Number* fr
       case Op::le: return {.i = a <= b};
       case Op::select: return frame[slots[a != 0 ? 1 : 2]];
       case Op::div:
-        if (natural) return {.i = a / b};
+        if (a >= 0 && b > 0) return {.i = a / b};
         break;
       case Op::mod:
-        if (natural) return {.i = a % b};
+        if (a >= 0 && b > 0) return {.i = a % b};
         break;
       case Op::cdiv:
-        if (natural) return {.i = a / b + (a % b != 0)};
+        if (a >= 0 && b > 0) return {.i = a / b + (a % b != 0)};
         break;
       case Op::cast:
         if (type == Scalar::i32) return {.i = static_cast<int32_t>(a)};
         if (type == Scalar::u32) return {.i = static_cast<uint32_t>(a)};
+        if (type == Scalar::f64) return {.f = static_cast<double>(a)};
         break;
       default: break;
     }
+  } else if (operand_type == Scalar::f64) {
+    if (op == Op::mul) return {.f = frame[slots[0]].f * frame[slots[1]].f};
+    if (op == Op::le) return {.i = frame[slots[0]].f <= frame[slots[1]].f};
   }
   const std::array operands{frame[slots[0]], frame[slots[1]], frame[slots[2]]};
   return apply(op, type, operand_type, operands.data());
@@ -148,9 +151,44 @@ Plan::Plan(const Kernel& checked, const Variant& variant) : formulas_(input_symb
   }
   // Choices come first, since they are what most often tells one variant from another.
   for (const std::vector<Expr>* conditions : {&variant.choices, &variant.assumptions}) {
-    for (const Expr& condition : *conditions) guards_.push_back({formulas_.add(condition), formulas_.size()});
+    for (const Expr& condition : *conditions) {
+      for (const Expr& part : conjuncts(condition)) add_guard(part);
+    }
   }
   add(variant.kernel.body, boolean(true));
+}
+
+Plan::Guard& Plan::guard_of(const Expr& value) {
+  const Slot slot = formulas_.add(value);
+  const auto known = std::ranges::find(guards_, slot, &Guard::value);
+  return known != guards_.end() ? *known : guards_.emplace_back(Guard{slot, formulas_.size()});
+}
+
+void Plan::add_guard(const Expr& condition) {
+  const auto bound = [&](const Expr& value, int64_t least, int64_t greatest) {
+    Guard& guard = guard_of(value);
+    guard.least = std::max(guard.least, least);
+    guard.greatest = std::min(guard.greatest, greatest);
+  };
+  const Op op = condition->op;
+  if ((op != Op::eq && op != Op::lt && op != Op::le) || condition->args[0]->type != Scalar::index) {
+    return bound(condition, 1, 1);
+  }
+  const Expr& left = condition->args[0];
+  const Expr& right = condition->args[1];
+  const std::optional<int64_t> low = integer_value(left);
+  const std::optional<int64_t> high = integer_value(right);
+  const int64_t modulus = left->op == Op::mod ? integer_value(left->args[1]).value_or(0) : 0;
+  const int64_t gap = op == Op::lt ? 1 : 0;
+  if (op == Op::eq && high == 0 && modulus > 0 && std::has_single_bit(static_cast<uint64_t>(modulus))) {
+    guard_of(left->args[0]).clear_bits |= modulus - 1;
+  } else if (high && high != INT64_MIN) {
+    bound(left, op == Op::eq ? *high : INT64_MIN, *high - gap);
+  } else if (low && low != INT64_MAX) {
+    bound(right, *low + gap, op == Op::eq ? *low : INT64_MAX);
+  } else {
+    bound(condition, 1, 1);
+  }
 }
 
 void Plan::add(const Block& block, const Expr& active) {
@@ -228,7 +266,7 @@ template <class Visitor>
 void Plan::walk(Frame& frame, const Visitor& visitor) const {
   size_t done = guards_.empty() ? 0 : guards_.back().ready;
   for (const Step& step : steps_) {
-    formulas_.run(frame, std::exchange(done, step.ready), step.ready);
+    if (done < step.ready) formulas_.run(frame, std::exchange(done, step.ready), step.ready);
     if (frame[step.active].i != 0) visitor(step.action);
   }
 }
@@ -259,8 +297,9 @@ bool Plan::serves(const Inputs& inputs, Frame& frame) const {
   formulas_.restart(frame, inputs);
   size_t done = 0;
   return std::ranges::all_of(guards_, [&](const Guard& guard) {
-    formulas_.run(frame, std::exchange(done, guard.ready), guard.ready);
-    return frame[guard.holds].i != 0;
+    if (done < guard.ready) formulas_.run(frame, std::exchange(done, guard.ready), guard.ready);
+    const int64_t value = frame[guard.value].i;
+    return guard.least <= value && value <= guard.greatest && (value & guard.clear_bits) == 0;
   });
 }
 

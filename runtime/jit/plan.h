@@ -78,9 +78,12 @@ class Plan {
  private:
   using Slot = Formulas::Slot;
 
+  /// All that a variant asks of one value. Most conditions are bounds and alignments, which so need no code.
   struct Guard {
-    Slot holds;
+    Slot value;
     size_t ready;
+    int64_t least = INT64_MIN, greatest = INT64_MAX;
+    int64_t clear_bits = 0;
   };
   struct CheckStep {
     Slot holds;
@@ -115,6 +118,8 @@ class Plan {
     size_t ready;
   };
 
+  void add_guard(const Expr& condition);
+  Guard& guard_of(const Expr& value);
   void add(const Block& block, const Expr& active);
   void add_scratch(const Tensor& tensor, const Expr& active);
   ParameterStep describe(const Parameter& parameter);

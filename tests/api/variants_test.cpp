@@ -64,6 +64,32 @@ TEST_CASE("editing a constant or an imported function changes the result") {
   CHECK(result() == (3 - 5) * 2 + 9);
 }
 
+constexpr auto corners =
+    std::to_array<int64_t>({INT64_MIN, INT32_MIN, -8, -7, -1, 0, 1, 2, 7, 8, int64_t{1} << 31, INT64_MAX});
+
+TEST_CASE("a plan serves just the inputs that meet its conditions") {
+  const Kernel kernel{.cores = make_symbol("a", Scalar::index)};
+  const Expr a = ref(kernel.cores);
+  std::vector<Expr> conditions{less(a, a * a)};
+  for (const int64_t corner : corners) {
+    const Expr c = integer(corner);
+    conditions.insert(conditions.end(), {less(a, c), less(c, a), at_most(a, c), at_most(c, a + 1), equals(a, c),
+                                         equals(c, a), negation(less(a, c)), equals(a % c, integer(0))});
+  }
+  int wrong = 0;
+  for (const Expr& first : conditions) {
+    for (const Expr& second : conditions) {
+      const Plan plan(kernel, Variant{kernel, {first}, {second}});
+      for (const int64_t value : corners) {
+        Plan::Frame frame;
+        const bool holds = evaluate(both(first, second), {{kernel.cores, {.i = value}}}).i != 0;
+        wrong += plan.serves({{.i = value}}, frame) == holds ? 0 : 1;
+      }
+    }
+  }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("a plan's arithmetic agrees with the language's at every corner") {
   const std::vector<Symbol> symbols{make_symbol("a", Scalar::index), make_symbol("b", Scalar::index)};
   const Expr a = ref(symbols[0]);
@@ -73,13 +99,14 @@ TEST_CASE("a plan's arithmetic agrees with the language's at every corner") {
   std::vector<Expr> exprs{cast(Scalar::i32, a), cast(Scalar::u32, a), cast(Scalar::i32, p), negation(a),
                           negation(p),          both(p, q),           either(p, q),         equals(p, q),
                           select(p, a, b),      select(p, q, p)};
+  const Expr x = cast(Scalar::f64, a);
+  exprs.insert(exprs.end(), {x, x * cast(Scalar::f64, b), at_most(x, cast(Scalar::f64, b))});
   using enum Op;
   for (const Op op : {add, sub, mul, div, mod, cdiv, min, max, bit_and, bit_or, eq, ne, lt, le}) {
     exprs.push_back(make(op, {a, b}));
   }
   Formulas formulas(symbols);
   const std::vector<Formulas::Slot> slots = formulas.add(exprs);
-  const std::vector<int64_t> corners{INT64_MIN, INT32_MIN, -7, -1, 0, 1, 2, 7, 8, int64_t{1} << 31, INT64_MAX};
   for (const int64_t first : corners) {
     for (const int64_t second : corners) {
       Formulas::Frame frame = formulas.frame({{.i = first}, {.i = second}});
