@@ -54,14 +54,15 @@ double median(std::vector<double> values) {
 
 void measure(const std::string& name, const Work& work) {
   const tilec::Stream stream = tilec::test::start_gpu();
-  std::vector<tilec::Value> arguments;
+  constexpr size_t bytes = 4 << 20;
+  std::vector<tilec::TensorView> views;
   for (int i = 0; i < work.tensors; ++i) {
-    constexpr size_t bytes = 1 << 20;
     void* memory = nullptr;
-    cuda("cuMemAlloc_v2", &memory, bytes);
-    cuda("cuMemsetD8Async", memory, static_cast<unsigned char>(0), bytes, stream);
-    arguments.emplace_back(tilec::TensorView(memory, work.type, work.shape, 0));
+    cuda("cuMemAlloc_v2", &memory, 2 * bytes);
+    cuda("cuMemsetD8Async", memory, static_cast<unsigned char>(0), 2 * bytes, stream);
+    views.emplace_back(memory, work.type, work.shape, 0);
   }
+  const std::vector<tilec::Value> arguments(views.begin(), views.end());
   cuda("cuStreamSynchronize", stream);
 
   const Stopwatch first;
@@ -78,14 +79,28 @@ void measure(const std::string& name, const Work& work) {
     launch_kernel(raw.function, raw.grid[0], 1, 1, raw.block[0], 1, 1, raw.shared_bytes, stream, raw.parameters,
                   nullptr);
   };
-  std::vector<double> ours;
+  std::vector<tilec::Value> moved = arguments;
+  size_t offset = 0;
+  const auto launch_moved = [&] {
+    offset = (offset + 256) % bytes;
+    for (size_t i = 0; i < views.size(); ++i) {
+      tilec::TensorView view = views[i];
+      view.data = static_cast<std::byte*>(view.data) + offset;
+      moved[i] = view;
+    }
+    function.launch(moved, stream);
+  };
   std::vector<double> alone;
+  std::vector<double> same;
+  std::vector<double> fresh;
   for (int round = 0; round < 101; ++round) {
-    ours.push_back(time_burst(stream, launch));
     alone.push_back(time_burst(stream, launch_raw));
+    same.push_back(time_burst(stream, launch));
+    fresh.push_back(time_burst(stream, launch_moved));
   }
-  std::printf("%-10s first launch %8.2f ms; later %5.2f us, cuLaunchKernel alone %5.2f us (%+.2f)\n", name.c_str(),
-              first_seconds * 1e3, median(ours), median(alone), median(ours) - median(alone));
+  std::printf("%-9s first launch %6.2f ms; cuLaunchKernel %.2f us; same tensors %+.2f us; new addresses %+.2f us\n",
+              name.c_str(), first_seconds * 1e3, median(alone), median(same) - median(alone),
+              median(fresh) - median(alone));
 }
 
 }  // namespace

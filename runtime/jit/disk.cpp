@@ -9,6 +9,7 @@
 #include <charconv>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "jit/system.h"
 #include "tree/error.h"
@@ -95,7 +96,7 @@ void DiskCache::write(const std::string& name, const std::string& contents) cons
   static std::atomic<int64_t> room = 0;
   const uint64_t needed = space_for(contents.size());
   if (needed > limit_) return;
-  if ((room -= static_cast<int64_t>(needed)) < 0) {
+  if (std::cmp_less(room.fetch_sub(static_cast<int64_t>(needed)), needed)) {
     const uint64_t freed = std::max(needed, limit_ / 16);
     shrink_to(limit_ - freed);
     room = static_cast<int64_t>(freed - needed);

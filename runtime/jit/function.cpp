@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <mutex>
 
 #include "interpret/interpret.h"
@@ -93,6 +94,28 @@ struct Specialization {
   std::optional<Kernel> kernel;  // checked when first needed
   GrowingList<Compiled> variants;
   std::mutex compiling;
+  static inline std::atomic<uint64_t> count = 0;
+  const uint64_t serial = ++count;  // unlike its address, never used again
+};
+
+/// What a thread launched for some inputs. Programs launch on the same tensors again and again, and a repeat needs
+/// neither the checks nor new tensor maps, which would take longer than the driver's own work.
+struct Recent {
+  uint64_t serial = 0;  // of the Specialization; 0 if it cannot be repeated
+  Inputs inputs;
+  const Program* program = nullptr;
+  std::vector<Region> regions;
+  std::vector<Prepared> launches;
+
+  /// The one place where the thread may have them.
+  static Recent& place_of(uint64_t serial, const Inputs& inputs) {
+    constexpr int bits = 10;
+    constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    thread_local std::vector<Recent> places(1 << bits);
+    uint64_t hash = serial;
+    for (const Number input : inputs) hash = std::rotl(hash, 7) + input.i;
+    return places[hash * golden_ratio >> (64 - bits)];
+  }
 };
 
 /// Those of the first schedule that names no target and whose condition holds.
@@ -248,20 +271,33 @@ DeviceSource Function::print(const Variant& variant, const Target& target) const
 
 void Function::launch(Device& device, std::span<const Value> arguments, Stream stream) const {
   Specialization& specialization = state_->specialize(device, arguments);
-  std::vector<Region> regions;
-  const Inputs inputs = specialization.signature.bind(device, arguments, regions);
   if (device.target() == nullptr) {
     const Kernel& kernel = state_->kernel_of(specialization, arguments);
-    const Values values = values_of(kernel, inputs);
+    const Values values = values_of(kernel, specialization.signature.bind(device, arguments));
     InterpretOptions options{
         .cores = device.cores(), .knobs = written_knobs(kernel, values), .print = state_->options.interpreter_print};
     options.knobs.insert(options.knobs.end(), state_->knobs.begin(), state_->knobs.end());  // the later ones win
     interpret(kernel, values, options);
     return;
   }
+  Inputs inputs = specialization.signature.read(device, arguments);
+  Recent& place = Recent::place_of(specialization.serial, inputs);
+  if (place.serial == specialization.serial && std::ranges::equal(place.inputs, inputs, {}, &Number::i, &Number::i)) {
+    for (Prepared& prepared : place.launches) {
+      prepared.invocation.stream = stream;
+      place.program->launch(prepared.invocation);
+    }
+    return;
+  }
+  Recent recent = std::exchange(place, {});  // for its memory; the place stays empty if anything throws
+  specialization.signature.check(arguments, inputs, recent.regions);
   Plan::Frame frame;
   const Compiled& variant = state_->variant_for(specialization, arguments, inputs, frame);
-  variant.plan.run(frame, device, *variant.program, regions, stream);
+  const bool repeatable = variant.plan.run(frame, device, *variant.program, recent.regions, stream, recent.launches);
+  recent.serial = repeatable ? specialization.serial : 0;
+  recent.inputs = std::move(inputs);
+  recent.program = variant.program.get();
+  place = std::move(recent);
 }
 
 void Function::launch(std::span<const Value> arguments, Stream stream) const {
@@ -281,8 +317,7 @@ const Kernel& Function::checked(Device& device, std::span<const Value> arguments
 
 Values Function::bind(Device& device, std::span<const Value> arguments) const {
   const Signature& signature = state_->specialize(device, arguments).signature;
-  std::vector<Region> regions;
-  return values_of(checked(device, arguments), signature.bind(device, arguments, regions));
+  return values_of(checked(device, arguments), signature.bind(device, arguments));
 }
 
 Device& device_holding(std::span<const Value> arguments) {

@@ -310,6 +310,8 @@ class Gpu final : public Device {
 int gpu_count() { return installation().gpus; }
 
 Device& gpu(int number, const Target* target) {
+  thread_local Device* usual = nullptr;  // so that launches take no lock
+  if (target == nullptr && usual != nullptr && usual->memory() == number) return *usual;
   const Installation& installed = installation();
   if (!installed.driver || installed.gpus == 0) {
     throw Error({}, "there is no CUDA GPU: {}", installed.trouble).help("the devices cpu and emulate:TARGET need none");
@@ -322,7 +324,9 @@ Device& gpu(int number, const Target* target) {
   static std::map<std::pair<int, const Target*>, Gpu> devices;
   const std::scoped_lock lock(mutex);
   Card& card = cards.try_emplace(number, *installed.driver, number).first->second;
-  return devices.try_emplace({number, target}, card, target).first->second;
+  Device& device = devices.try_emplace({number, target}, card, target).first->second;
+  if (target == nullptr) usual = &device;
+  return device;
 }
 
 }  // namespace tilec::jit

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <boost/container/small_vector.hpp>
 
 namespace tilec::jit {
 namespace {
@@ -17,6 +16,7 @@ class Scratch {
     for (void* memory : held_) device_.release(memory, stream_);
   }
 
+  bool is_empty() const { return held_.empty(); }
   void* allocate(size_t bytes) { return held_.emplace_back(device_.allocate(bytes, stream_)); }
 
  private:
@@ -303,18 +303,14 @@ bool Plan::serves(const Inputs& inputs, Frame& frame) const {
   });
 }
 
-void Plan::launch(const LaunchStep& step, const Frame& frame, const Program& program, Invocation invocation) {
-  invocation.number = step.number;
-  invocation.blocks = frame[step.blocks].i;
-  if (invocation.blocks <= 0) return;
-
+void Plan::prepare(const LaunchStep& step, const Frame& frame, const Program& program, Prepared& prepared) {
   // Both the host and the devices are little-endian, so a narrow scalar is the start of its word.
   const size_t count = step.parameters.size();
-  boost::container::small_vector<uint64_t, 32> words(count);
-  boost::container::small_vector<void*, 32> pointers(count);
-  std::array<EncodedMap, 8> few_maps;
-  std::vector<EncodedMap> many_maps(step.maps > few_maps.size() ? step.maps : 0);
-  EncodedMap* next_map = many_maps.empty() ? few_maps.data() : many_maps.data();
+  auto& [invocation, words, maps, pointers] = prepared;
+  words.resize(count);
+  maps.resize(step.maps);
+  pointers.resize(count);
+  EncodedMap* next_map = maps.data();
   for (size_t i = 0; i < count; ++i) {
     const ParameterStep& parameter = step.parameters[i];
     pointers[i] = &words[i];
@@ -335,16 +331,22 @@ void Plan::launch(const LaunchStep& step, const Frame& frame, const Program& pro
       words[i] = to_bits(parameter.type, frame[parameter.value]);
     }
   }
-  invocation.parameters = pointers.data();
-  program.launch(invocation);
+  invocation = {step.number, frame[step.blocks].i, pointers.data()};
 }
 
-void Plan::run(Frame& frame, Device& device, const Program& program, std::vector<Region>& regions,
-               Stream stream) const {
+bool Plan::run(Frame& frame, Device& device, const Program& program, std::vector<Region>& regions, Stream stream,
+               std::vector<Prepared>& made) const {
   Scratch scratch(device, stream);
+  size_t count = 0;
   walk(frame, [&](const auto& action) {
     if (const auto* step = std::get_if<LaunchStep>(&action)) {
-      launch(*step, frame, program, {.regions = regions, .stream = stream});
+      if (frame[step->blocks].i <= 0) return;
+      if (count == made.size()) made.emplace_back();
+      Prepared& prepared = made[count++];
+      prepare(*step, frame, program, prepared);
+      prepared.invocation.regions = regions;
+      prepared.invocation.stream = stream;
+      program.launch(prepared.invocation);
     } else if (const auto* temp = std::get_if<ScratchStep>(&action)) {
       size_t bytes = temp->element_bytes;
       for (const Slot extent : temp->extents) {
@@ -358,6 +360,8 @@ void Plan::run(Frame& frame, Device& device, const Program& program, std::vector
       require(std::get<CheckStep>(action), frame);
     }
   });
+  made.resize(count);
+  return scratch.is_empty();
 }
 
 }  // namespace tilec::jit

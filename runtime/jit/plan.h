@@ -54,6 +54,14 @@ class Formulas {
   std::unordered_map<Symbol, Expr> definitions_;
 };
 
+/// One Launch with the values of its parameters.
+struct Prepared {
+  Invocation invocation;
+  std::vector<uint64_t> words;
+  std::vector<EncodedMap> maps;
+  std::vector<void*> pointers;  // to those
+};
+
 class Plan {
  public:
   using Frame = Formulas::Frame;
@@ -70,8 +78,10 @@ class Plan {
 
   /// Whether translating for these inputs would give this variant. Starts a frame for `run`.
   bool serves(const Inputs& inputs, Frame& frame) const;
-  /// `regions` are the arguments' memory; the scratch tensors' is added.
-  void run(Frame& frame, Device& device, const Program& program, std::vector<Region>& regions, Stream stream) const;
+  /// `regions` are the arguments' memory; the scratch tensors' is added. Leaves the launches in `made`, and returns
+  /// whether they can be made again as they are, which is so if they needed no scratch.
+  bool run(Frame& frame, Device& device, const Program& program, std::vector<Region>& regions, Stream stream,
+           std::vector<Prepared>& made) const;
 
   void serialize(auto& archive) { archive(formulas_, guards_, steps_); }
 
@@ -126,7 +136,7 @@ class Plan {
   template <class Visitor>
   void walk(Frame& frame, const Visitor& visitor) const;
   static void require(const CheckStep& check, const Frame& frame);
-  static void launch(const LaunchStep& step, const Frame& frame, const Program& program, Invocation invocation);
+  static void prepare(const LaunchStep& step, const Frame& frame, const Program& program, Prepared& prepared);
 
   Formulas formulas_;
   bool launches_ = false;

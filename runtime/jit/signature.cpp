@@ -205,14 +205,19 @@ void Signature::refuse_overlaps(std::span<const Value> arguments, const std::vec
   }
 }
 
-Inputs Signature::bind(const Device& device, std::span<const Value> arguments, std::vector<Region>& regions) const {
-  Inputs inputs = read(device, arguments, true);
+void Signature::check(std::span<const Value> arguments, const Inputs& inputs, std::vector<Region>& regions) const {
   checks_.check(inputs);
-  regions.resize(formals_.size());
+  regions.assign(formals_.size(), {});
   for (size_t i = 0; i < formals_.size(); ++i) {
     if (formals_[i].role) regions[i] = region_of(*view_at(arguments, formals_[i].slot));
   }
   refuse_overlaps(arguments, regions);
+}
+
+Inputs Signature::bind(const Device& device, std::span<const Value> arguments) const {
+  Inputs inputs = read(device, arguments);
+  std::vector<Region> regions;
+  check(arguments, inputs, regions);
   return inputs;
 }
 

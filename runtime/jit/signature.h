@@ -26,8 +26,12 @@ class Signature {
   /// Whether checking for these arguments would give the same kernel.
   bool selects(std::span<const Value> arguments) const;
 
-  /// Throws unless the kernel may run on the arguments. Adds the tensors' memory to `regions`.
-  Inputs bind(const Device& device, std::span<const Value> arguments, std::vector<Region>& regions) const;
+  /// Throws unless each argument, taken alone, suits its parameter. The result decides all else about a launch.
+  Inputs read(const Device& device, std::span<const Value> arguments, bool with_outputs = true) const;
+  /// Throws unless the kernel may run on the arguments together. Sets `regions` to the tensors' memory.
+  void check(std::span<const Value> arguments, const Inputs& inputs, std::vector<Region>& regions) const;
+  /// Both.
+  Inputs bind(const Device& device, std::span<const Value> arguments) const;
 
   /// See `Function::shape_outputs`.
   void shape_outputs(const Device& device, std::span<Value> arguments) const;
@@ -57,7 +61,6 @@ class Signature {
   void serialize(auto& archive) { archive(checks_, input_count_, selectors_, formals_, shapes_, harmless_aliases_); }
 
  private:
-  Inputs read(const Device& device, std::span<const Value> arguments, bool with_outputs) const;
   void refuse_overlaps(std::span<const Value> arguments, const std::vector<Region>& regions) const;
 
   Plan checks_;

@@ -31,7 +31,9 @@ TEST_SUITE("gpu" * doctest::skip(gpu_count() == 0)) {
     const Stream stream = start_gpu();
     const Matrix a(200, 136, 1), b(136, 264, 2), c(200, 264, 0), gate(1, 1, 0);
     const Function function = matmul();
-    function.launch({a.view, b.view, Matrix(200, 264, 0).view}, stream);
+    function.launch({a.view, b.view, c.view});
+    synchronize(0);
+    std::ranges::fill(c.elements, 0);
     cuda("cuStreamWaitValue32_v2", stream, gate.view.data, 1U, 0U);
     function.launch({a.view, b.view, c.view}, stream);
     synchronize(0, nullptr);

@@ -64,6 +64,23 @@ TEST_CASE("editing a constant or an imported function changes the result") {
   CHECK(result() == (3 - 5) * 2 + 9);
 }
 
+TEST_CASE("a repeated launch reads its tensors anew, and is never taken for a different one") {
+  const char* const source = R"(
+    kernel step<GAIN = 1>(inout x: f32[N], by: f32) { parallel n in tiles(N) { x[n] = x[n] * GAIN + by; } })";
+  Device& device = device_named("emulate:sm_90");
+  const HostTensor x(Scalar::f32, {2});
+  const auto step = [&](const Function& function, int64_t start, double by) {
+    function.launch(device, std::vector<Value>{x.slice(0, start, 1).view(), by});
+  };
+  for (const char* gain : {"1", "2"}) {
+    const Function function = Module::from_source(source).kernel("", {.defines = {{"GAIN", gain}}});
+    for (const double by : {1, 1, 10, 1}) step(function, 0, by);
+    step(function, 1, 1);
+  }
+  CHECK(x.real(0) == (((13 * 2 + 1) * 2 + 1) * 2 + 10) * 2 + 1);
+  CHECK(x.real(1) == 1 * 2 + 1);
+}
+
 constexpr auto corners =
     std::to_array<int64_t>({INT64_MIN, INT32_MIN, -8, -7, -1, 0, 1, 2, 7, 8, int64_t{1} << 31, INT64_MAX});
 
