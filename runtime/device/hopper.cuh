@@ -45,32 +45,39 @@ struct alignas(64) TensorMap { u64 opaque[16]; };
 
 DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
+// On sm_120, a copy that might go to another block is a call. Before CUDA 12.8 no other kind could be spelled.
+#if __CUDA_ARCH__ >= 1000
+#define OWN_SHARED "shared::cta"
+#else
+#define OWN_SHARED "shared::cluster"
+#endif
+
 DEVICE void tma_load_1d(u32 to, const TensorMap& map, u32 bar, int c0) {
-  asm volatile("cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes"
+  asm volatile("cp.async.bulk.tensor.1d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%3}], [%2];"
                ::"r"(to), "l"(&map), "r"(bar), "r"(c0) : "memory");
 }
 
 DEVICE void tma_load_2d(u32 to, const TensorMap& map, u32 bar, int c0, int c1) {
-  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+  asm volatile("cp.async.bulk.tensor.2d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%3, %4}], [%2];"
                ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1) : "memory");
 }
 
 DEVICE void tma_load_3d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2) {
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+  asm volatile("cp.async.bulk.tensor.3d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%3, %4, %5}], [%2];"
                ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "r"(c2) : "memory");
 }
 
 DEVICE void tma_load_4d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3) {
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+  asm volatile("cp.async.bulk.tensor.4d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%3, %4, %5, %6}], [%2];"
                ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "r"(c2), "r"(c3) : "memory");
 }
 
 DEVICE void tma_load_5d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3, int c4) {
-  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+  asm volatile("cp.async.bulk.tensor.5d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];"
                ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4) : "memory");
 }
@@ -153,6 +160,10 @@ template <int PENDING> DEVICE void wgmma_wait() {
 template <int COUNT> DEVICE void pin(f32* registers) {
 #pragma unroll
   for (int i = 0; i < COUNT; ++i) asm volatile("" : "+f"(registers[i]));
+}
+template <int COUNT> DEVICE void pin(i32* registers) {
+#pragma unroll
+  for (int i = 0; i < COUNT; ++i) asm volatile("" : "+r"(registers[i]));
 }
 template <int COUNT> DEVICE void pin(void* registers) {
 #pragma unroll

@@ -36,7 +36,7 @@ template <class T> DEVICE void pack_nibble(T* registers, u32 i, T value) {
 }
 
 template <class T> DEVICE void convert_pair(T* to, f32 low, f32 high) {
-  write(to, u32(T(high).bits) << 16 | T(low).bits);
+  write(to, Unsigned<2 * sizeof(T)>(u32(T(high).bits) << 8 * sizeof(T) | T(low).bits));
 }
 
 template <int BYTES> DEVICE u32 swizzle(u32 address) {

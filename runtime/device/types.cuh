@@ -86,11 +86,13 @@ template <int MANTISSA, int BIAS, u32 SIGN, u32 LIMIT, u32 INFINITE, u32 UNDEFIN
   }
   DEVICE operator f32() const {
     const u32 code = bits & (SIGN - 1);
-    f32 size = code >> MANTISSA ? bitcast<f32>((code << (23 - MANTISSA)) + ((127 - BIAS) << 23))
-                                : f32(code) * bitcast<f32>((128 - BIAS - MANTISSA) << 23);
+    f32 size = bitcast<f32>(code << (23 - MANTISSA)) * bitcast<f32>((254 - BIAS) << 23);  // subnormals too
     if (UNDEFINED == SIGN ? bits == SIGN : code > LIMIT) size = bitcast<f32>(0x7FC00000);
     if (INFINITE != 0 && code == INFINITE) size = bitcast<f32>(0x7F800000);
     return bits & SIGN ? -size : size;
+  }
+  static DEVICE auto pack(f32 low, f32 high) {
+    return Unsigned<2 * sizeof(bits)>(SmallFloat(low).bits | u32(SmallFloat(high).bits) << 8 * sizeof bits);
   }
 };
 

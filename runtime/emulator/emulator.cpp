@@ -57,6 +57,8 @@ constexpr std::array compile_flags = {"-std=c++20",
 
 constexpr int max_threads = 1024, max_cluster = 8, nvidia_shared_bytes = 227 << 10, amd_shared_bytes = 64 << 10;
 
+int lanes_of(Vendor vendor) { return vendor == Vendor::amd ? 64 : 32; }
+
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const fs::path& parent) : path_(parent / "tilec-XXXXXX") {
@@ -158,8 +160,8 @@ struct Program::Library {
   Buffer object;
 
   Library(const std::string& device_text, Vendor vendor, const Cache& cache)
-      : source(
-            std::make_shared<SourceFile>(SourceFile{vendor == Vendor::amd ? "kernel.hip" : "kernel.cu", device_text})),
+      : source(std::make_shared<SourceFile>(
+            SourceFile{vendor == Vendor::nvidia ? "kernel.cu" : "kernel.hip", device_text})),
         vendor(vendor),
         folder(fs::temp_directory_path()) {
     compile(cache);
@@ -167,8 +169,9 @@ struct Program::Library {
   }
 
   void compile(const Cache& cache) {
-    const std::string whole = text("#line 1 \"shim\"\n{}{}\n#line 1 \"{}\"\n{}\n", common_shim,
-                                   vendor == Vendor::amd ? hip_shim : cuda_shim, source->path, source->text);
+    const std::string whole =
+        text("#define EMU_LANES {}u\n#line 1 \"shim\"\n{}{}\n#line 1 \"{}\"\n{}\n", lanes_of(vendor), common_shim,
+             vendor == Vendor::nvidia ? cuda_shim : hip_shim, source->path, source->text);
     const std::string preprocessed = run_compiler({"-std=c++20", "-w", "-E", folder.write("device.cpp", whole)});
     HostSource host = rewrite_for_host(preprocessed.substr(preprocessed.find("# 1 \"shim\"")));
     statements = std::move(host.statements);
@@ -211,7 +214,7 @@ Statistics Program::launch(const std::string& entry, std::int64_t blocks, int th
                            void** arguments, const std::vector<Buffer>& buffers, std::uint64_t seed) const {
   const auto* kernel = static_cast<const KernelRecord*>(dlsym(library_->handle.get(), ("emu_kernel_" + entry).c_str()));
   if (kernel == nullptr) throw Error({}, "there is no kernel `{}`", entry);
-  const bool amd = library_->vendor == Vendor::amd;
+  const bool amd = library_->vendor != Vendor::nvidia;
   const int bound = std::max(kernel->launch_bounds[0], kernel->work_group_size[1]);
   const int cluster = std::max(kernel->cluster_dims[0], 1);
   const auto require = [&](std::int64_t value, std::int64_t least, std::int64_t most, const char* what) {
@@ -225,8 +228,8 @@ Statistics Program::launch(const std::string& entry, std::int64_t blocks, int th
   if (blocks % cluster != 0) throw Error({}, "{}: {} blocks do not make clusters of {}", entry, blocks, cluster);
 
   routines = {&library_->statements, std::vector<std::optional<Routine>>(library_->statements.size())};
-  Machine machine({entry, kernel, blocks, threads, amd ? 64 : 32, shared_bytes, arguments, buffers, library_->object,
-                   seed, [this](Site site) { return library_->locate(site); }});
+  Machine machine({entry, kernel, blocks, threads, lanes_of(library_->vendor), shared_bytes, arguments, buffers,
+                   library_->object, seed, [this](Site site) { return library_->locate(site); }});
   return machine.run();
 }
 

@@ -13,7 +13,7 @@
 
 namespace tilec::emulator {
 
-enum class Vendor : std::uint8_t { nvidia, amd };
+enum class Vendor : std::uint8_t { nvidia, amd, amd_wave32 };
 
 /// Global memory that a kernel may touch. Any other access is reported.
 struct Buffer {

@@ -1,5 +1,6 @@
-// Matrix instructions: ldmatrix, stmatrix, mma.sync, wgmma and AMD's MFMA.
+// Matrix instructions: ldmatrix, stmatrix, mma.sync and wgmma.
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "emulator/ptx.h"
@@ -65,8 +66,8 @@ Form take_form(Instruction& instruction) {
   });
   form.sum = instruction.take_type();
   form.a = instruction.take_type();
-  form.b = instruction.name == "v_mfma" ? form.a : instruction.take_type();
-  instruction.require(form.sum.bits == 32 && form.a.bits == form.b.bits && form.k <= 32);
+  form.b = instruction.take_type();
+  instruction.require(form.sum.bits == std::max(form.a.bits, 32) && form.a.bits == form.b.bits && form.k <= 32);
   return form;
 }
 
@@ -111,15 +112,36 @@ void multiply_in_warp(Step& step, const Form& form) {
   ++step.machine.statistics().matrix_instructions;
 }
 
+/// A register holds one f64, so each element of the result can be read straight from the lanes.
+void multiply_doubles(Step& step, const Form& form) {
+  if (!step.meet_whole_warp()) return;
+  const auto at = [&](int lane, int operand, int r) { return std::bit_cast<double>(step.lane(lane).get(operand, r)); };
+  for (int lane = 0; lane < warp_lanes; ++lane) {
+    for (int i = 0; i < form.m / 4; ++i) {
+      const auto [row, column] = accumulator_position(lane, i);
+      double sum = at(lane, 3, i);
+      for (int k = 0; k < form.k; ++k)
+        sum = std::fma(at((row % 8 * 4) + (k % 4), 1, (k / 4 * 2) + (row / 8)), at((column * 4) + (k % 4), 2, k / 4),
+                       sum);
+      step.lane(lane).set(0, i, std::bit_cast<std::uint64_t>(sum));
+    }
+  }
+  ++step.machine.statistics().matrix_instructions;
+}
+
 Action decode_mma(Instruction& instruction) {
   const Form form = take_form(instruction);
   instruction.take_type();
   const auto& operands = instruction.operands;
-  const std::size_t b_words = form.k * form.b.bits / 128;
-  instruction.require(instruction.take("row") && instruction.take("col") && form.m == 16 && form.n == 8 &&
-                      (b_words == 1 || b_words == 2) && operands.size() == 4 && operands[0].size() == 4 &&
-                      operands[1].size() == 2 * b_words && operands[2].size() == b_words && operands[3].size() == 4);
-  return [=](Step& step) { multiply_in_warp(step, form); };
+  const bool is_f64 = form.a.bits == 64;
+  const std::size_t b_registers = form.k * std::min(form.b.bits, 32) / 128;
+  const std::size_t halves = form.m / 8;
+  instruction.require(instruction.take("row") && instruction.take("col") && form.n == 8 &&
+                      (form.m == 16 || (is_f64 && form.m == 8 && form.k == 4)) &&
+                      (b_registers == 1 || b_registers == 2) && operands.size() == 4 &&
+                      operands[0].size() == 2 * halves && operands[1].size() == halves * b_registers &&
+                      operands[2].size() == b_registers && operands[3].size() == 2 * halves);
+  return [=](Step& step) { is_f64 ? multiply_doubles(step, form) : multiply_in_warp(step, form); };
 }
 
 // ---- ldmatrix and stmatrix
@@ -301,36 +323,12 @@ Action decode_wgmma(Instruction& instruction) {
   return [=](Step& step) { multiply_in_warpgroup(step, form); };
 }
 
-// ---- MFMA. A lane holds a run of one row of A and of one column of B, and runs of four in one column of the result.
-
-void multiply_in_wave(Step& step, const Form& form) {
-  constexpr int wave_lanes = 64;
-  if (!step.meet_whole_warp()) return;
-  Product product(form.m, form.n, form.k);
-  const int run = 64 / form.a.bits;
-  for (int lane = 0; lane < wave_lanes; ++lane) {
-    for (int e = 0; e < run; ++e) {
-      product.a(lane % form.m, (lane / form.m * run) + e) = element_of(step.lane(lane).get(1), form.a, e);
-      product.b((lane / form.n * run) + e, lane % form.n) = element_of(step.lane(lane).get(2), form.b, e);
-    }
-  }
-  product.multiply();
-  for (int lane = 0; lane < wave_lanes; ++lane) {
-    auto* sums = std::bit_cast<std::uint32_t*>(step.lane(lane).get(0));
-    for (int i = 0; i < form.m * form.n / wave_lanes; ++i) {
-      const int row = (((i / 4 * (wave_lanes / form.n)) + (lane / form.n)) * 4) + (i % 4);
-      sums[i] = product.added_to(sums[i], form.sum, {row, lane % form.n});
-    }
-  }
-  ++step.machine.statistics().matrix_instructions;
-}
-
 }  // namespace
 
 Action decode_matrix(Instruction& instruction) {
   const std::string& name = instruction.name;
   if (name == "watch_operands") return [](Step& step) { step.thread.watched_frame = step.thread.frame[0]; };
-  if (name == "v_mfma") return [form = take_form(instruction)](Step& step) { multiply_in_wave(step, form); };
+  if (Action action = decode_wave_matrix(instruction)) return action;
   if (!instruction.take("sync") || !instruction.take("aligned")) return {};
   if (name == "mma") return decode_mma(instruction);
   if (name == "wgmma") return decode_wgmma(instruction);

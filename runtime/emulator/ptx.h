@@ -87,6 +87,7 @@ Action decode_transfer(Instruction& instruction);
 Action decode_tensor_copy(Instruction& instruction);
 Action decode_synchronization(Instruction& instruction);
 Action decode_matrix(Instruction& instruction);
+Action decode_wave_matrix(Instruction& instruction);
 
 /// A binary operation such as `add` on the bits of two values; empty if the type has none of that name.
 using Combine = std::function<std::uint64_t(std::uint64_t, std::uint64_t)>;

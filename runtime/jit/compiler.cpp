@@ -94,7 +94,9 @@ const Compiler& hiprtc() {
           "libhiprtc.so.6",
           under({environment().rocm_path, "/opt/rocm", environment().conda_prefix, TILEC_DEPENDENCY_PREFIX}, "lib")),
       "hiprtc",
-      {"-std=c++20", "--hiprtc-no-builtin-header", "-Rpass-analysis=kernel-resource-usage"}};
+      // A loop that LLVM finds too long to unroll would leave its arrays in memory.
+      {"-std=c++20", "--hiprtc-no-builtin-header", "-Rpass-analysis=kernel-resource-usage", "-mllvm",
+       "-pragma-unroll-threshold=1000000"}};
   return compiler;
 }
 

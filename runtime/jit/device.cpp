@@ -24,7 +24,10 @@ std::string cached_library(const std::string& recipe, const std::function<std::s
 class EmulatedProgram final : public Program {
  public:
   EmulatedProgram(const Image& image, std::vector<LaunchInfo> launches, const Target& target, uint64_t seed)
-      : program_(image.code, target.vendor == Vendor::amd ? emulator::Vendor::amd : emulator::Vendor::nvidia,
+      : program_(image.code,
+                 target.vendor == Vendor::nvidia ? emulator::Vendor::nvidia
+                 : target.lanes == 32            ? emulator::Vendor::amd_wave32
+                                                 : emulator::Vendor::amd,
                  cached_library),
         launches_(std::move(launches)),
         seed_(seed) {}

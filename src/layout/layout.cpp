@@ -137,21 +137,22 @@ Expr register_of(const Layout& held, const Layout& walked, const Expr& number) {
   });
 }
 
-std::optional<MatrixMove> matrix_move(const Layout& layout, const Axis& contiguous) {
+std::optional<MatrixMove> matrix_move(const Layout& layout, const Axis& contiguous, int per_word) {
   const std::vector<Digit>& lanes = layout.lanes;
   if (lanes.size() != 5 || layout.registers.empty() || !contiguous) return std::nullopt;
   const auto along = [&](int stride) { return Digit{contiguous, stride}; };
-  MatrixMove move{led_by(layout, contiguous, 2), {}, 1, false};
+  MatrixMove move{led_by(layout, contiguous, per_word), {}, 1, false};
   const std::vector<Digit>& registers = move.data.registers;
-  if (registers[0] == along(1) && lanes[0] == along(2) && lanes[1] == along(4)) {
+  if (run_along(registers, contiguous) >= per_word && lanes[0] == along(per_word) && lanes[1] == along(2 * per_word)) {
     move.row_lanes = {lanes[2], lanes[3], lanes[4]};
-  } else if (registers[0].size == 2 && lanes[2] == along(1) && lanes[3] == along(2) && lanes[4] == along(4)) {
+  } else if (per_word == 2 && registers[0].size == 2 && lanes[2] == along(1) && lanes[3] == along(2) &&
+             lanes[4] == along(4)) {
     move.row_lanes = {registers[0], lanes[0], lanes[1]};
     move.transposed = true;
   } else {
     return std::nullopt;
   }
-  for (size_t i = 1; i < 3 && i < registers.size() && registers[i].size == 2; ++i) {
+  for (size_t i = bits_in(per_word); move.matrices < 4 && i < registers.size() && registers[i].size == 2; ++i) {
     move.row_lanes.push_back(registers[i]);
     move.matrices *= 2;
   }

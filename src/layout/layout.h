@@ -47,12 +47,13 @@ Expr coordinate(const std::vector<Digit>& digits, const Expr& number, const Axis
 Expr register_of(const Layout& held, const Layout& walked, const Expr& number);
 
 /// One instruction that moves up to four 8 x 8 matrices of 16-bit elements between registers and rows of memory.
+/// Unless it transposes them, they may as well be other elements, `per_word` to a register.
 struct MatrixMove {
   Layout data;                   // with the instruction's registers first
   std::vector<Digit> row_lanes;  // the row whose address each lane supplies
   int matrices;
   bool transposed;
 };
-std::optional<MatrixMove> matrix_move(const Layout& layout, const Axis& contiguous);
+std::optional<MatrixMove> matrix_move(const Layout& layout, const Axis& contiguous, int per_word);
 
 }  // namespace tilec

@@ -86,9 +86,11 @@ class Allocator {
     return count_of(own.registers) / plan_move(access, own, target_, bounds_).vector.width;
   }
 
-  /// Each load fills registers of its own, however narrow it is.
+  /// Each load fills registers of its own, however narrow it is, and the narrowest elements need room to be unpacked.
   int loaded_words(const Expr& load, const Layout& layout) const {
-    return std::max(count_of(layout.registers) * bits_of(load->type) / 32, moves_of(Access::of(load), layout));
+    const int bits = bits_of(load->type);
+    return std::max(count_of(layout.registers) * (bits < 16 ? 2 * bits : bits) / 32,
+                    moves_of(Access::of(load), layout));
   }
 
   /// The vendors' compilers keep part of each global address from trip to trip of a loop of products, and a gathered

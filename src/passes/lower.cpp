@@ -170,8 +170,10 @@ Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
 
 void Lowering::fill(const Symbol& to, const Expr& value, const Layout& layout, const Expr& first, int count,
                     Block& out) {
-  const bool is_half = value->type == Scalar::f16 || value->type == Scalar::bf16;
-  const Expr wide = is_half && count % 2 == 0 && value->op != Op::constant ? before_rounding(value) : nullptr;
+  const Scalar type = value->type;
+  const bool has_pairs =
+      type == Scalar::f16 || type == Scalar::bf16 || type == Scalar::f8e4m3 || type == Scalar::f8e5m2;
+  const Expr wide = has_pairs && count % 2 == 0 && value->op != Op::constant ? before_rounding(value) : nullptr;
   const bool in_pairs = wide != nullptr;
   // An f32 has over twice the digits of either half type, so one operation rounds the same with or without it.
   const auto is_pair = [&](const Expr& side) {
@@ -269,6 +271,8 @@ void Lowering::lower(const Stmt& stmt, Block& out) {
   if (const auto* let = stmt.as<Let>()) return bind(*let, stmt, out);
   if (const auto* assign = stmt.as<Assign>(); assign != nullptr && stmt.layout) {
     const Tile& tile = tiles_.at(assign->symbol);
+    if (assign->value->op == Op::load)
+      return load_registers(tile.array, assign->value, tile.layout, integer(0), registers, out);
     return fill(tile.array, assign->value, tile.layout, integer(0), registers, out);
   }
   if (const auto* sum = stmt.as<Array>()) return static_cast<void>(declare(sum->symbol, layout, out));

@@ -148,7 +148,7 @@ void Lowering::multiply(const Product& product, const Layout& layout, Block& out
     repeat("i", 0, a.second / a_size, 1, body, [&](const Expr& i, Block& row) {
       repeat("j", 0, columns, 1, row, [&](const Expr& j, Block& inner) {
         const Expr a_position = (product.a->op == Op::ref ? i * steps + step : i) * a_size;
-        emit(Call{invoke(instruction, {instruction.columns, true, false, false},
+        emit(Call{invoke(instruction, {product.a->type, product.b->type, instruction.columns, true, false, false},
                          {address(sum, (i * columns + j) * registers_in(instruction.result)),
                           address(a_registers, a_position), address(b_registers, j * b_size)})},
              inner);
@@ -212,7 +212,9 @@ void Lowering::multiply_asynchronously(const Product& product, const Layout& lay
              const Expr rows =
                  a ? advanced(a, product.a)
                    : address(tiles_.at(product.a->symbol()).array, (r / per_row_tile * steps + step) * a_size);
-             emit(Call{invoke(instruction, {columns, !a, is_transposed(product.a), is_transposed(product.b)},
+             emit(Call{invoke(instruction,
+                              {product.a->type, product.b->type, columns, !a, is_transposed(product.a),
+                               is_transposed(product.b)},
                               {address(tiles_.at(product.sum).array, r), rows, advanced(b, product.b),
                                either(product.accumulate, less(integer(0), step))})},
                   inner);

@@ -28,10 +28,16 @@ Move plan_move(const Access& access, const Layout& layout, const Target& target,
                                     [](const Expr& index) { return index->axes.empty() || plain_axis(index); });
   const bool has_instruction =
       access.writes ? target.matrix_stores && !is_replicated({{}, layout.lanes, {}}) : target.matrix_loads;
-  if (has_instruction && access.is_on_chip() && bits_of(access.tensor->type) == 16 && is_true(access.mask) &&
-      is_plain && move.vector.width <= 2 && widest_vector(access, axis, 8, bounds).width == 8) {
-    if (const std::optional<MatrixMove> matrices = matrix_move(head, axis)) {
-      move = {matrices->data, matrices->row_lanes, {2 * matrices->matrices}, matrices->matrices, matrices->transposed};
+  const int per_word = 32 / bits_of(access.tensor->type);
+  if (has_instruction && access.is_on_chip() && per_word > 0 && is_true(access.mask) && is_plain &&
+      move.vector.width <= per_word && widest_vector(access, axis, 4 * per_word, bounds).width == 4 * per_word) {
+    if (const std::optional<MatrixMove> matrices = matrix_move(head, axis, per_word);
+        matrices && per_word * matrices->matrices > 1) {
+      move = {matrices->data,
+              matrices->row_lanes,
+              {per_word * matrices->matrices},
+              matrices->matrices,
+              matrices->transposed};
     }
   }
   move.walk.registers.insert(move.walk.registers.end(), layout.registers.begin() + std::ssize(head.registers),

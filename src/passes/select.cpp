@@ -26,18 +26,22 @@ Expr dot_in(const Stmt& stmt) {
   return value->op == Op::dot ? value : nullptr;
 }
 
-/// Casts operands, exactly, to a type that the matrix units take.
-void widen_operands(Block& block, const Target& target) {
+/// Casts operands, exactly, to a type that the matrix units take. Where those keep too few bits, each dot sums from
+/// zero, and is then added to what came before.
+void suit_to_instructions(Block& block, const Target& target) {
   Block out;
   for (Stmt& stmt : block) {
-    if (const Expr dot = dot_in(stmt)) {
-      std::vector<Expr> args = dot->args;
-      const std::optional<Scalar> input = matrix_input(target, args[0]->type);
-      for (size_t side = 0; side < 2 && input && input == matrix_input(target, dot->args[1]->type); ++side) {
-        if (args[side]->type != *input)
-          args[side] = let_of(args[side]->symbol()->name, cast(*input, args[side]), stmt.where, out);
+    const Expr whole = dot_in(stmt);
+    if (const auto* instruction =
+            whole ? instruction_for(target, whole->args[0]->type, whole->args[1]->type) : nullptr) {
+      std::vector<Expr> args = whole->args;
+      for (size_t side = 0; side < 2; ++side) {
+        if (!instruction->takes(args[side]->type))
+          args[side] = let_of(args[side]->symbol()->name, cast(instruction->inputs[0], args[side]), stmt.where, out);
       }
-      *exprs_of(stmt)[0] = with_args(dot, args);
+      *exprs_of(stmt)[0] = instruction->truncates_sums && args.size() == 3
+                               ? args[2] + let_of("part", dot(whole->contracted(), args[0], args[1]), stmt.where, out)
+                               : with_args(whole, args);
     }
     out.push_back(std::move(stmt));
   }
@@ -92,7 +96,8 @@ class Selector {
   };
   struct Operand {
     Axis depth;
-    bool is_kept = false;  // also loaded into registers, once
+    bool has_depth_innermost = false;  // whichever axis is contiguous in its source
+    bool is_kept = false;              // also loaded into registers, once
     std::optional<Buffer> buffer;
     Expr kept;
   };
@@ -133,13 +138,19 @@ class Selector {
     return reads_variable ? nullptr : source;
   }
 
-  const MatrixInstruction* instruction_for(const Product& product) const {
+  const MatrixInstruction* fitting_instruction(const Product& product) const {
+    const auto lies_otherwise = [&](const Expr& operand) {
+      const auto found = operands_.find(operand->symbol());
+      return found != operands_.end() && found->second.has_depth_innermost && found->second.depth != product.depth;
+    };
+    const bool needs_any_order = lies_otherwise(product.a) || lies_otherwise(product.b);
     const int warps = schedule_.warps;
     for (const MatrixInstruction* candidate : context_.target.instructions) {
       const int columns = candidate->is_asynchronous() ? 2 * candidate->columns : candidate->columns;
-      if (candidate->input == product.a->type && candidate->input == product.b->type &&
-          warps % candidate->warps() == 0 && product.rows->size % candidate->rows == 0 &&
-          product.columns->size % columns == 0 && product.depth->size % candidate->depth == 0) {
+      if (needs_any_order && candidate->is_asynchronous() && candidate->wants_depth_innermost) continue;
+      if (candidate->takes(product.a->type) && candidate->takes(product.b->type) && warps % candidate->warps() == 0 &&
+          product.rows->size % candidate->rows == 0 && product.columns->size % columns == 0 &&
+          product.depth->size % candidate->depth == 0) {
         return candidate;
       }
     }
@@ -174,7 +185,7 @@ class Selector {
       product.rows = rows[0];
       product.columns = columns[0];
       choose_sides(product);
-      product.instruction = instruction_for(product);
+      product.instruction = fitting_instruction(product);
     }
     const Symbol& a = product.a->symbol();
     if (product.instruction != nullptr && from_dots_.contains(a) && !source_of(a)) {
@@ -186,9 +197,14 @@ class Selector {
           product.rows->size * product.depth->size * bytes_of(a->type) / (4 * context_.target.lanes * sharing_warps);
       if (words <= kMostKeptWords) plan.rows = Plan::Rows::kept;
     }
-    if (plan.rows != Plan::Rows::computed) operands_[a].depth = product.depth;
+    const auto note = [&](Operand& operand) {
+      if (operand.has_depth_innermost) return;
+      operand.depth = product.depth;
+      operand.has_depth_innermost = product.instruction != nullptr && product.instruction->wants_depth_innermost;
+    };
+    if (plan.rows != Plan::Rows::computed) note(operands_[a]);
     if (plan.rows == Plan::Rows::kept) operands_[a].is_kept = true;
-    operands_[product.b->symbol()].depth = product.depth;
+    note(operands_[product.b->symbol()]);
   }
 
   /// For a load that TMA can make: the scalar condition under which it brings just what the mask asks for.
@@ -246,7 +262,8 @@ class Selector {
     Operand& operand = operands_.at(symbol);
     const Span& where = definitions_.at(symbol).where;
     const Expr source = source_of(symbol);
-    const Axis contiguous = source ? contiguous_axis(Access::of(source), context_.facts) : nullptr;
+    const Axis contiguous =
+        source && !operand.has_depth_innermost ? contiguous_axis(Access::of(source), context_.facts) : nullptr;
     const Axes order = with_innermost(symbol->axes, contiguous ? contiguous : operand.depth);
     const Buffer& buffer = operand.buffer.emplace(symbol->name + "_tile", symbol->type, order, where, out);
     if (source) {
@@ -329,7 +346,7 @@ class Selector {
 void select_instructions(Kernel& kernel, const Context& context) {
   Bounds bounds(context.facts, kernel);
   each_launch(kernel, [&](Launch& launch) {
-    each_block(launch.body, [&](Block& block) { widen_operands(block, context.target); });
+    each_block(launch.body, [&](Block& block) { suit_to_instructions(block, context.target); });
     Selector(launch, context, bounds).rewrite_block(launch.body, true);
     remove_dead(launch.body);
   });

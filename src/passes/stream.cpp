@@ -4,6 +4,10 @@
 //  -> fill the first trips' slots;  for k { await the oldest; tile[next slot] = a[k + ahead] via async;
 //  use(tile[slot]); }
 //
+// What the threads load themselves is fetched a trip early, into registers that the trip before is done with:
+//
+//     for k { let x = a[k]; tile = x; product; }  ->  var x = a[first];  for k { tile = x; x = a[next]; product; }
+//
 // A product's result leaves through TMA where it can, so that the next run starts while it is written.
 #include <algorithm>
 
@@ -17,9 +21,8 @@ namespace {
 
 bool is_async_copy(const Stmt& stmt) { return stmt.as<Store>() && stmt.as<Store>()->via == Via::async; }
 
-/// The copies of a loop's body that can be issued for a later trip, with the values that they need.
-Block early_work(const Stmt& stmt, const Tensors& stored) {
-  const Loop& loop = *stmt.as<Loop>();
+/// The copies and values of a loop's body that can be worked out for a later trip.
+Block early_work(const Loop& loop, const Tensors& stored) {
   Effects varying(loop.body);
   varying.stored = stored;
   Block work;
@@ -32,7 +35,6 @@ Block early_work(const Stmt& stmt, const Tensors& stored) {
     if (is_plain_value) varying.bound.erase(let->symbol);
     work.push_back(inner);
   }
-  remove_dead(work);
   return work;
 }
 
@@ -73,6 +75,52 @@ Block stream_loop(Stmt& stmt, Block work, Block& out) {
   return body;
 }
 
+/// Sets `variable` to what the last of some values is in the trip at `index`, and loads nothing if there is no such
+/// trip.
+Block fetch_for_trip(Block work, const Symbol& variable, const Loop& loop, const Expr& index) {
+  Stmt& last = work.back();
+  if (last.layout) {
+    last.node = Assign{variable, Expr(last.as<Let>()->value)};
+  } else {
+    work.emplace_back(Assign{variable, ref(last.as<Let>()->symbol)}, Span(last.where));
+  }
+  const auto guard = [&](const Expr& part) -> Expr {
+    if (part->op != Op::load) return nullptr;
+    return load(part->tensor(), part->indices(), both(part->mask(), less(index, loop.to)), part->fill());
+  };
+  work = cloned(std::move(work), {{loop.index, index}});
+  for (Stmt& stmt : work) edit_exprs(stmt, [&](const Expr& expr) { return rewrite(expr, guard); });
+  return work;
+}
+
+void prefetch_loads(Loop& loop, const Tensors& stored, Block& out) {
+  Block work = early_work(loop, stored);
+  std::erase_if(work, is_async_copy);
+  for (size_t i = 0; i < work.size(); ++i) {
+    const Let& let = *work[i].as<Let>();
+    // Indices stay plain values, which a producer can work out too.
+    const bool is_data = is_float(let.value->type) || bits_of(let.value->type) <= 8;
+    if (let.value->op != Op::load || let.value->tensor()->role == Role::on_chip || !is_data) continue;
+    const auto reads_it = [&](const Stmt& inner) { return Effects(inner).read.contains(let.symbol); };
+    const auto last_reader = std::find_if(loop.body.rbegin(), loop.body.rend(), reads_it);
+    bool feeds_copy = false;
+    each_stmt(loop.body, [&](const Stmt& inner) {
+      feeds_copy |= inner.as<Store>() && inner.as<Store>()->via != Via::direct && reads_it(inner);
+    });
+    if (last_reader == loop.body.rend() || feeds_copy) continue;
+
+    const Symbol variable = make_symbol(let.symbol->name, let.symbol->type, let.symbol->axes, true, true);
+    const Block needed(work.begin(), work.begin() + static_cast<std::ptrdiff_t>(i) + 1);
+    Block first = fetch_for_trip(needed, variable, loop, loop.from);
+    first.back().node = Let{variable, Expr(first.back().as<Assign>()->value)};
+    append(out, std::move(first));
+    const Block next = fetch_for_trip(needed, variable, loop, ref(loop.index) + loop.step);
+    loop.body.insert(last_reader.base(), next.begin(), next.end());
+    for (Stmt& inner : loop.body)
+      edit_exprs(inner, [&](const Expr& expr) { return substitute(expr, {{let.symbol, ref(variable)}}); });
+  }
+}
+
 /// Awaits the copies that no ring has taken, just after the last of each run of them.
 void await_in_place(Block& block) {
   Block out;
@@ -94,8 +142,10 @@ void stream_loads(Block& block, const Tensors& stored) {
     const auto* loop = stmt.as<Loop>();
     const bool streams = loop != nullptr && loop->stages > 1 && !Effects(loop->body).breaks &&
                          std::any_of(loop->body.begin(), loop->body.end(), is_async_copy);
-    Block work = streams ? early_work(stmt, stored) : Block();
+    Block work = streams ? early_work(*loop, stored) : Block();
+    remove_dead(work);
     const Block opening = work.empty() ? Block() : stream_loop(stmt, std::move(work), out);
+    if (loop != nullptr && loop->stages > 1) prefetch_loads(*stmt.as<Loop>(), stored, out);
     for (Block* inner : blocks_of(stmt)) {
       stream_loads(*inner, stored);
       inner->insert(inner->begin(), opening.begin(), opening.end());

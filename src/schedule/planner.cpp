@@ -28,7 +28,7 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
       std::any_of(survey_.dots.begin(), survey_.dots.end(), [](const DotUse& dot) { return dot.on_matrix_units; });
   schedule_.warps = 256 / target.lanes;
   schedule_.specialize = uses_matrix_units_ && target.tma;
-  schedule_.stages = survey_.dots.empty() || !target.async_copies ? 1 : target.tma ? 4 : 3;
+  schedule_.stages = survey_.dots.empty() ? 1 : !target.async_copies ? 2 : target.tma ? 4 : 3;
   for (const AxisUse& use : survey_.axes) set_tile(use, std::max<int64_t>(use.given_tile, 1));
   for (const Knob& knob : knobs) pin(knob, parallel);
   if (split && split->in_cluster) {
@@ -90,12 +90,11 @@ void Planner::set_tile(const AxisUse& use, int64_t tile) {
         .help("use a shorter tile, or a whole axis, which the compiler may loop over");
   }
   const bool suits_matrices = use.is_in_dot() && tile > 1;
+  const int64_t step = std::max<int64_t>(kMatrixSide, use.instruction_depth);
   const bool may_be_uneven =
-      !use.is_scanned &&
-      (suits_matrices ? tile % kMatrixSide == 0 : of(use).held && tile % 256 == 0 && tile / (tile & -tile) < 8);
+      !use.is_scanned && (suits_matrices ? tile % step == 0 : of(use).held && tile % 256 == 0 && tile / (tile & -tile) < 8);
   of(use).tile = tile;
-  of(use).size =
-      static_cast<int>(may_be_uneven ? tile : std::max(round_up_to_power(tile), suits_matrices ? kMatrixSide : 1));
+  of(use).size = static_cast<int>(may_be_uneven ? tile : std::max(round_up_to_power(tile), suits_matrices ? step : 1));
 }
 
 int64_t Planner::elements(const Axes& axes) {
@@ -121,9 +120,9 @@ int64_t Planner::operand_bytes() {
     const bool is_computed = std::any_of(survey_.dots.begin(), survey_.dots.end(),
                                          [&](const DotUse& dot) { return dot.result == operand->axes; }) &&
                              streams;
-    total += is_computed
-                 ? 0
-                 : elements(operand->axes) * std::max(bytes_of(operand->type), 2) * (streams ? schedule_.stages : 1);
+    total += is_computed ? 0
+                         : elements(operand->axes) * (bits_of(operand->type) == 4 ? 2 : bytes_of(operand->type)) *
+                               (streams && target_.async_copies ? schedule_.stages : 1);
   }
   return total;
 }
@@ -135,7 +134,7 @@ void Planner::size_dots() {
   for (const AxisUse& use : survey_.axes) {
     if (!use.is_in_dot() || !is_adjustable(use)) continue;
     const bool is_widest = target_.tma && uses_matrix_units_ && use.axis == survey_.dots[0].columns && !use.is_depth;
-    int64_t tile = !use.is_free ? (uses_matrix_units_ ? 64 : 16) : is_widest ? 2 * side : side;
+    int64_t tile = !use.is_free ? (uses_matrix_units_ ? 128 / use.operand_bytes : 16) : is_widest ? 2 * side : side;
     while (tile > kMatrixSide && !is_likely_longer(use, tile / 2)) tile /= 2;
     set_tile(use, tile);
   }

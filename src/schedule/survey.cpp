@@ -51,8 +51,12 @@ void Survey::add_dot(const Expr& dot, const Target& target) {
   const Axis depth = principal(dot->contracted());
   use_of(rows).is_free = use_of(columns).is_free = use_of(depth).is_depth = true;
   for (const Axis& axis : without(unite(a->axes, b->axes), {rows, columns, depth})) use_of(axis).is_beside = true;
-  const std::optional<Scalar> input = matrix_input(target, a->type);
-  dots.push_back({dot->axes, columns, input && input == matrix_input(target, b->type)});
+  const MatrixInstruction* instruction = instruction_for(target, a->type, b->type);
+  if (AxisUse& use = use_of(depth); instruction != nullptr && instruction->depth > use.instruction_depth) {
+    use.instruction_depth = instruction->depth;
+    use.operand_bytes = bytes_of(instruction->inputs[0]);
+  }
+  dots.push_back({dot->axes, columns, instruction != nullptr});
   add_once(operands, a->symbol());
   add_once(operands, b->symbol());
 }

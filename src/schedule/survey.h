@@ -17,6 +17,8 @@ struct AxisUse {
   int contiguous_bytes = 0;  // of an element, if some access runs through memory along it
   int64_t least_tile = 1;    // that covers a few lines of an encoded tensor
   int sinks = 0;             // statements that consume it
+  // Of the matrix instruction whose depth it is.
+  int instruction_depth = 0, operand_bytes = 2;
   bool is_scanned = false;
   // In a dot: its rows or columns; its depth; or a further axis, which the matrix units have no place for.
   bool is_free = false, is_depth = false, is_beside = false;

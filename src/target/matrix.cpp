@@ -9,111 +9,10 @@
 namespace tilec {
 namespace {
 
-constexpr Fragment::Step row(int stride) { return {Side::row, stride}; }
-constexpr Fragment::Step col(int stride) { return {Side::column, stride}; }
-constexpr Fragment::Step deep(int stride) { return {Side::depth, stride}; }
-
-/// `pattern` with each `{}` replaced by 0, 1, ... plus `first`, so many to a line.
-std::string numbered(const char* pattern, int first, int count, const char* separator, int per_line, const char* wrap) {
-  std::string list;
-  for (int i = 0; i < count; ++i) {
-    const int number = first + i;
-    if (i > 0) list += i % per_line == 0 ? wrap : separator;
-    list += vtext(pattern, fmt::make_format_args(number));
-  }
-  return list;
-}
-
-MatrixInstruction mma(Scalar input) {
-  const auto primitive = [input](const MatrixCall&) {
-    const std::string name = text("mma_m16n8k16_{}", name_of(input));
-    return Primitive{name, text(R"(DEVICE void {0}(float* d, const {1}* a, const {1}* b) {{
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.{1}.{1}.f32 {{%0,%1,%2,%3}}, {{%4,%5,%6,%7}}, {{%8,%9}}, {{%0,%1,%2,%3}};"
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-      : "r"(word(a)), "r"(word(a + 2)), "r"(word(a + 4)), "r"(word(a + 6)), "r"(word(b)), "r"(word(b + 2)));
-}}
-)",
-                                name, name_of(input))};
-  };
-  return {input,
-          Scalar::f32,
-          16,
-          8,
-          16,
-          8,
-          {{deep(1), row(8), deep(8)}, {deep(2), deep(4), row(1), row(2), row(4)}},
-          {{deep(1), deep(8)}, {deep(2), deep(4), col(1), col(2), col(4)}},
-          {{col(1), row(8)}, {col(2), col(4), row(1), row(2), row(4)}},
-          primitive};
-}
-
-Primitive wgmma_primitive(Scalar input, const MatrixCall& call) {
-  const std::string name = text("wgmma_m64n{}k16_{}_{}{}", call.columns, name_of(input),
-                                call.a_in_registers    ? 'r'
-                                : call.a_is_transposed ? 't'
-                                                       : 'n',
-                                call.b_is_transposed ? 't' : 'n');
-  const int sums = call.columns / 2;
-  const int b = sums + (call.a_in_registers ? 4 : 1);
-  const std::string a_operands = numbered("%{}", sums, b - sums, ",", 4, "");
-  return {name, text(R"(DEVICE void {0}(float* d, {1} a, u64 b, bool accumulate) {{
-  asm volatile(
-      "{{ .reg .pred p; setp.ne.u32 p, %{2}, 0; wgmma.mma_async.sync.aligned.m64n{3}k16.f32.{4}.{4} {{"
-      "{5}}}, {6}, %{7}, p, 1, 1, {8}{9}; }}"
-      : {10}
-      : {11}, "l"(b), "r"(u32(accumulate)));
-}}
-)",
-                     name, call.a_in_registers ? text("const {}*", name_of(input)) : "u64", b + 1, call.columns,
-                     name_of(input), numbered("%{}", 0, sums, ",", 22, ",\"\n      \""),
-                     call.a_in_registers ? "{" + a_operands + "}" : a_operands, b,
-                     call.a_in_registers    ? ""
-                     : call.a_is_transposed ? "1, "
-                                            : "0, ",
-                     call.b_is_transposed ? 1 : 0, numbered("\"+f\"(d[{}])", 0, sums, ", ", 8, ",\n        "),
-                     call.a_in_registers ? R"("r"(word(a)), "r"(word(a + 2)), "r"(word(a + 4)), "r"(word(a + 6)))"
-                                         : R"("l"(a))")};
-}
-
-/// Four warps, each with the fragments of `mma.sync`.
-MatrixInstruction wgmma(Scalar input) {
-  MatrixInstruction instruction = mma(input);
-  instruction.rows = 64;
-  instruction.most_columns = 256;
-  instruction.a.warps = instruction.result.warps = {row(16), row(32)};
-  instruction.primitive = [input](const MatrixCall& call) { return wgmma_primitive(input, call); };
-  return instruction;
-}
-
-/// The instruction's operands are swapped and its result read transposed, so that a result is laid out as `a` is and
-/// one product feeds the next.
-MatrixInstruction mfma(Scalar input, const char* builtin, const char* element) {
-  const auto primitive = [=](const MatrixCall&) {
-    const std::string name = text("mfma_16x16x16_{}", name_of(input));
-    return Primitive{name, text(R"(DEVICE void {0}(float* d, const {1}* a, const {1}* b) {{
-  typedef {2} Operand __attribute__((vector_size(8)));
-  typedef float Sum __attribute__((vector_size(16)));
-  Operand x, y;
-  Sum sum;
-  copy_bytes<8>(&x, a);
-  copy_bytes<8>(&y, b);
-  copy_bytes<16>(&sum, d);
-  sum = __builtin_amdgcn_mfma_f32_16x16x16{3}(y, x, sum, 0, 0, 0);
-  copy_bytes<16>(d, &sum);
-}}
-)",
-                                name, name_of(input), element, builtin)};
-  };
-  return {input,
-          Scalar::f32,
-          16,
-          16,
-          16,
-          16,
-          {{deep(1), deep(2)}, {row(1), row(2), row(4), row(8), deep(4), deep(8)}},
-          {{deep(1), deep(2)}, {col(1), col(2), col(4), col(8), deep(4), deep(8)}},
-          {{col(1), col(2)}, {row(1), row(2), row(4), row(8), col(4), col(8)}},
-          primitive};
+bool converts_exactly(Scalar from, Scalar to) {
+  if (is_integer(from)) return bits_of(from) == 4 && to == Scalar::i8;
+  if (from == Scalar::tf32) return to == Scalar::f32;
+  return is_float(from) && bits_of(from) <= 8 && from != Scalar::f8e8m0 && to == Scalar::f16;
 }
 
 /// The digits of the warp number above the instruction's own.
@@ -151,7 +50,8 @@ Layout repeated(const Product& product, const Fragment& fragment, const std::vec
     const std::array axes{product.rows, product.columns, product.depth};
     std::vector<Digit> digits;
     digits.reserve(steps.size());
-    for (const Fragment::Step& step : steps) digits.push_back({axes.at(static_cast<size_t>(step.side)), step.stride});
+    for (const Fragment::Step& step : steps)
+      digits.push_back({step.stride == 0 ? nullptr : axes.at(static_cast<size_t>(step.side)), step.stride});
     return digits;
   };
   Layout layout{placed(fragment.registers), placed(fragment.lanes), placed(fragment.warps)};
@@ -169,29 +69,24 @@ Layout repeated(const Product& product, const Fragment& fragment, const std::vec
 
 }  // namespace
 
-std::vector<const MatrixInstruction*> mma_instructions() {
-  static const std::array table{mma(Scalar::f16), mma(Scalar::bf16)};
-  return {&table[0], &table[1]};
+std::vector<Fragment::Step> fragment::depth_run(int length) {
+  std::vector<Fragment::Step> steps;
+  for (int stride = 1; stride < length; stride *= 2) steps.push_back(deep(stride));
+  return steps;
 }
 
-std::vector<const MatrixInstruction*> wgmma_instructions() {
-  static const std::array table{wgmma(Scalar::f16), wgmma(Scalar::bf16)};
-  return {&table[0], &table[1]};
-}
+bool MatrixInstruction::takes(Scalar type) const { return std::count(inputs.begin(), inputs.end(), type) != 0; }
 
-std::vector<const MatrixInstruction*> mfma_instructions() {
-  static const std::array table{mfma(Scalar::f16, "f16", "_Float16"), mfma(Scalar::bf16, "bf16_1k", "short")};
-  return {&table[0], &table[1]};
-}
-
-std::optional<Scalar> matrix_input(const Target& target, Scalar type) {
-  const bool fits_f16 = is_float(type) && bits_of(type) <= 8 && type != Scalar::f8e8m0;
-  for (const Scalar input : {type, fits_f16 ? Scalar::f16 : type}) {
+const MatrixInstruction* instruction_for(const Target& target, Scalar a, Scalar b) {
+  for (const bool may_convert : {false, true}) {
     for (const MatrixInstruction* instruction : target.instructions) {
-      if (instruction->input == input) return input;
+      const auto serves = [&](Scalar type) {
+        return instruction->takes(type) || (may_convert && converts_exactly(type, instruction->inputs[0]));
+      };
+      if (serves(a) && serves(b)) return instruction;
     }
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 Layout sum_layout(const Product& product, int warps, bool rows_first) {

@@ -7,13 +7,17 @@ namespace {
 
 constexpr int kKilobyte = 1024;
 
-Target nvidia(int generation, int cores, int shared_kilobytes) {
-  const bool is_hopper = generation == 90;
+std::vector<const MatrixInstruction*> offered(const std::vector<Offer>& offers, int generation) {
   std::vector<const MatrixInstruction*> instructions;
-  if (is_hopper) instructions = wgmma_instructions();
-  for (const MatrixInstruction* instruction : mma_instructions()) instructions.push_back(instruction);
+  for (const Offer& offer : offers) {
+    if (offer.first <= generation && generation <= offer.last) instructions.push_back(&offer.instruction);
+  }
+  return instructions;
+}
+
+Target nvidia(int generation, int cores, int shared_kilobytes) {
   return {.name = text("sm_{}", generation),
-          .architecture = text("sm_{}{}", generation, is_hopper ? "a" : ""),
+          .architecture = text("sm_{}{}", generation, generation >= 90 ? "a" : ""),
           .vendor = Vendor::nvidia,
           .generation = generation,
           .lanes = 32,
@@ -26,34 +30,40 @@ Target nvidia(int generation, int cores, int shared_kilobytes) {
           .async_copies = true,
           .matrix_loads = true,
           .matrix_stores = generation >= 90,
-          .tma = is_hopper,
-          .instructions = instructions,
-          .max_cluster = generation >= 90 ? 8 : 1,
+          .tma = generation >= 90,
+          .instructions = offered(nvidia_instructions(), generation),
+          .max_cluster = generation == 90 || generation == 100 ? 8 : 1,
           .packed_halves = generation >= 90};
 }
 
-Target cdna(const std::string& name, int generation, int cores) {
+/// Of RDNA, a core is a work-group processor, as HIP counts them.
+Target amd(const std::string& name, int generation, int cores) {
+  const bool is_rdna = generation >= 1000;
   return {.name = name,
           .architecture = name,
           .vendor = Vendor::amd,
           .generation = generation,
-          .lanes = 64,
+          .lanes = is_rdna ? 32 : 64,
           .cores = cores,
           .shared_bytes = 64 * kKilobyte,
           .shared_banks = 32,
-          .registers_per_core = 128 * kKilobyte,
-          .registers_per_thread = 256,
+          .registers_per_core = (is_rdna ? 192 : 128) * kKilobyte,
+          // LLVM needs more than the passes estimate. CDNA has a second set of 256 for that, and RDNA leaves some of
+          // its 256.
+          .registers_per_thread = is_rdna ? 176 : 256,
           .max_blocks = (1LL << 22) - 1,  // a grid's threads must number under 2^32
           .async_copies = false,
           .matrix_loads = false,
           .matrix_stores = false,
           .tma = false,
-          .instructions = mfma_instructions()};
+          .instructions = offered(amd_instructions(), generation)};
 }
 
 const std::vector<Target>& targets() {
-  static const std::vector<Target> table{nvidia(80, 108, 163), nvidia(86, 84, 99), nvidia(89, 128, 99),
-                                         nvidia(90, 132, 227), cdna("gfx942", 942, 304)};
+  static const std::vector<Target> table{nvidia(80, 108, 163),    nvidia(86, 84, 99),      nvidia(89, 128, 99),
+                                         nvidia(90, 132, 227),    nvidia(100, 148, 227),   nvidia(120, 170, 99),
+                                         amd("gfx90a", 910, 104), amd("gfx942", 942, 304), amd("gfx1100", 1100, 48),
+                                         amd("gfx1201", 1201, 32)};
   return table;
 }
 

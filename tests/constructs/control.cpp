@@ -253,7 +253,8 @@ TEST_CASE("a function with a native body") {
       return count;
     }
     kernel bits(x: u32[N]) -> (y: i32[N]) { parallel n in tiles(N) { y[n] = ones(x[n]); } })tile");
-  check(bits, {{"x", list(u32, {0, 7, 0x80000001, 0xffffffff})}}, {{"y", list(i32, {0, 3, 2, 32})}}, {.amd = true});
+  check(bits, {{"x", list(u32, {0, 7, 0x80000001, 0xffffffff})}}, {{"y", list(i32, {0, 3, 2, 32})}},
+        {.everywhere = true});
 }
 
 TEST_CASE("names that C++ or CUDA reserves") {

@@ -1,4 +1,5 @@
 // What the samples become at typical sizes: the vendors' compilers take them, and they use the fast instructions.
+#include <cstdlib>
 #include <filesystem>
 
 #include "jit/compiler.h"
@@ -45,6 +46,11 @@ std::string source_of(const Function& function, const std::string& target) {
       .text;
 }
 
+std::vector<std::string> targets_to_compile() {
+  if (std::getenv("TILEC_TEST_EVERYWHERE") != nullptr) return target_names();
+  return {"sm_80", "sm_90"};
+}
+
 void check_compiles_cleanly(const Function& function, const std::string& target) {
   const jit::Binary binary = jit::compile(source_of(function, target), target_named(target));
   CHECK(join(binary.notes, "\n") == "");
@@ -52,6 +58,7 @@ void check_compiles_cleanly(const Function& function, const std::string& target)
   for (const jit::Resources& resources : binary.resources) {
     CAPTURE(resources.entry);
     CHECK(resources.spill_bytes == 0);
+    CHECK(resources.stack_bytes == 0);
   }
 }
 
@@ -80,7 +87,7 @@ TEST_SUITE("code") {
     }
     REQUIRE(kernels.size() == typical_sizes.size() + 1);
     for (const auto& [name, function] : kernels) {
-      for (const char* target : {"sm_80", "sm_90"}) {
+      for (const std::string& target : targets_to_compile()) {
         SUBCASE(text("{} {}", name, target).c_str()) { check_compiles_cleanly(function, target); }
       }
     }

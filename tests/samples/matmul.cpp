@@ -36,13 +36,13 @@ TEST_CASE("matmul") {
 }
 
 TEST_CASE("matmul with transposed operands") {
-  SUBCASE("a") { check_matmul(bf16, 200, 136, 200, {.except = {{"a", transposed}}, .amd = true}); }
-  SUBCASE("b") { check_matmul(bf16, 200, 136, 200, {.except = {{"b", transposed}}, .amd = true}); }
+  SUBCASE("a") { check_matmul(bf16, 200, 136, 200, {.except = {{"a", transposed}}, .everywhere = true}); }
+  SUBCASE("b") { check_matmul(bf16, 200, 136, 200, {.except = {{"b", transposed}}, .everywhere = true}); }
   SUBCASE("all") { check_matmul(bf16, 200, 136, 200, {.placement = transposed}); }
 }
 
 TEST_CASE("matmul of other types") {
-  SUBCASE("f16") { check_matmul(f16, 200, 136, 200, {.placement = pitched, .amd = true}); }
+  SUBCASE("f16") { check_matmul(f16, 200, 136, 200, {.placement = pitched, .everywhere = true}); }
   SUBCASE("f32") { check_matmul(f32, 70, 36, 52, {.placement = pitched, .exact = true}); }
 }
 

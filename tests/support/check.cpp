@@ -118,10 +118,13 @@ class Capture {
 
 }  // namespace
 
-std::vector<std::string> devices(bool amd) {
+std::vector<std::string> devices(bool everywhere) {
   static const std::vector<std::string> chosen = chosen_devices();
   std::vector<std::string> names = chosen;
-  if (!amd) std::erase(names, "emulate:gfx942");
+  if (everywhere || std::getenv("TILEC_TEST_EVERYWHERE") != nullptr) return names;
+  std::erase_if(names, [](const std::string& name) {
+    return name.starts_with("emulate:") && name != "emulate:sm_80" && name != "emulate:sm_90";
+  });
   return names;
 }
 
@@ -145,7 +148,7 @@ Function sample(const std::string& file, const std::string& name, const Defines&
 }
 
 void check(const Function& function, const Inputs& inputs, const Outputs& expected, const Conditions& conditions) {
-  const std::vector<std::string> names = devices(conditions.amd);
+  const std::vector<std::string> names = devices(conditions.everywhere);
   if (names.empty()) return;
   const jit::HostArguments arguments = place_arguments(inputs, expected, conditions);
   const jit::Staged staged(function, jit::interpreter(), arguments);

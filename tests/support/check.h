@@ -2,7 +2,8 @@
 //
 //   check(kernel("kernel twice(x: i32[N]) -> ..."), {{"x", list(i32, {1, 2})}}, {{"y", list(i32, {2, 4})}});
 //
-// TILEC_TEST_DEVICES, such as `emulate:sm_90` or `gpu,gpu:sm_80`, restricts the devices.
+// TILEC_TEST_DEVICES, such as `emulate:sm_90` or `gpu,gpu:sm_80`, restricts the devices. Only cases marked `everywhere`
+// run on the emulator of a target other than sm_80 and sm_90, unless TILEC_TEST_EVERYWHERE is set.
 #pragma once
 
 #include <doctest/doctest.h>
@@ -20,7 +21,7 @@ using Inputs = std::map<std::string, std::variant<Array, int64_t, double>>;
 using Outputs = std::map<std::string, Array>;  // an `inout` is among the inputs as well
 
 /// The names of the devices to test on.
-std::vector<std::string> devices(bool amd = false);
+std::vector<std::string> devices(bool everywhere = false);
 
 /// Empty if every element is equal, or NaN in both.
 std::string inequalities(const jit::HostTensor& actual, const jit::HostTensor& expected);
@@ -33,8 +34,8 @@ Function sample(const std::string& file, const std::string& name, const Defines&
 struct Conditions {
   Placement placement = dense;
   std::map<std::string, Placement> except = {};
-  bool exact = false;  // floats must be equal, not merely within the rounding of their types
-  bool amd = false;    // also run on emulate:gfx942
+  bool exact = false;       // floats must be equal, not merely within the rounding of their types
+  bool everywhere = false;  // also on the targets that only some cases run on
 };
 
 /// The interpreter must give what is expected, every other device what the interpreter gives, and none may write

@@ -4,7 +4,7 @@
 #define __builtin_amdgcn_workgroup_id_x() EMU_SPECIAL("%%ctaid.x")
 #define __builtin_amdgcn_workgroup_size_x() EMU_SPECIAL("%%ntid.x")
 #define __builtin_amdgcn_grid_size_x() (EMU_SPECIAL("%%nctaid.x") * EMU_SPECIAL("%%ntid.x"))
-#define __builtin_amdgcn_wavefrontsize() 64u
+#define __builtin_amdgcn_wavefrontsize() EMU_LANES
 
 inline void __builtin_amdgcn_s_barrier() { asm("s_barrier;"); }
 inline void __builtin_amdgcn_wave_barrier() { asm("bar.warp.sync -1;"); }
@@ -25,20 +25,52 @@ inline unsigned long __builtin_amdgcn_ballot_w64(bool condition) {
   return lanes;
 }
 
-#define EMU_MFMA(name, shape, results)                                                    \
-  template <class Input, class Sum>                                                       \
-  Sum __builtin_amdgcn_mfma_##name(Input a, Input b, Sum sum, int, int, int) {            \
-    static_assert(sizeof(Input) == 8 && sizeof(Sum) == 4 * results);                      \
-    asm("v_mfma." shape " %0, %1, %2;" ::"l"(&sum), "l"(__builtin_bit_cast(emu_word, a)), \
-        "l"(__builtin_bit_cast(emu_word, b)));                                            \
-    return sum;                                                                           \
+// See wave_matrix.cpp.
+#define EMU_PRODUCT(instruction, size, run) \
+  asm(instruction " %0, %1, %2, " #size ", " #run ";" ::"l"(&sum), "l"(&a), "l"(&b))
+#define EMU_MATRIX(name, instruction, size, run, bytes)    \
+  template <class Input, class Sum, class... Modifiers>    \
+  Sum __builtin_amdgcn_##name(Input a, Input b, Sum sum, Modifiers...) { \
+    static_assert(sizeof(Input) == bytes && sizeof(Sum) == sizeof sum[0] * size * size / EMU_LANES); \
+    EMU_PRODUCT(instruction, size, run);                   \
+    return sum;                                            \
   }
-EMU_MFMA(f32_16x16x16f16, "m16n16k16.f32.f16", 4);
-EMU_MFMA(f32_32x32x8f16, "m32n32k8.f32.f16", 16);
-EMU_MFMA(f32_16x16x16bf16_1k, "m16n16k16.f32.bf16", 4);
-EMU_MFMA(f32_32x32x8bf16_1k, "m32n32k8.f32.bf16", 16);
-EMU_MFMA(i32_16x16x32_i8, "m16n16k32.s32.s8", 4);
-EMU_MFMA(i32_32x32x16_i8, "m32n32k16.s32.s8", 16);
+#define EMU_FP8(prefix, suffix, instruction, fp8, bf8)                        \
+  EMU_MATRIX(prefix##_fp8_fp8##suffix, instruction "." fp8 "." fp8, 16, 8, 8) \
+  EMU_MATRIX(prefix##_fp8_bf8##suffix, instruction "." fp8 "." bf8, 16, 8, 8) \
+  EMU_MATRIX(prefix##_bf8_fp8##suffix, instruction "." bf8 "." fp8, 16, 8, 8) \
+  EMU_MATRIX(prefix##_bf8_bf8##suffix, instruction "." bf8 "." bf8, 16, 8, 8)
+#define EMU_IU8(name, instruction, run)                                                      \
+  template <class Input, class Sum>                                                          \
+  Sum __builtin_amdgcn_##name(bool a_signed, Input a, bool b_signed, Input b, Sum sum, bool) { \
+    static_assert(sizeof(Input) == run && sizeof(Sum) == 32);                                \
+    if (a_signed && b_signed) EMU_PRODUCT(instruction ".i8.i8", 16, run);                    \
+    if (a_signed && !b_signed) EMU_PRODUCT(instruction ".i8.u8", 16, run);                   \
+    if (!a_signed && b_signed) EMU_PRODUCT(instruction ".u8.i8", 16, run);                   \
+    if (!a_signed && !b_signed) EMU_PRODUCT(instruction ".u8.u8", 16, run);                  \
+    return sum;                                                                              \
+  }
+#if EMU_LANES == 64
+EMU_MATRIX(mfma_f32_16x16x16f16, "v_mfma.f32.f16.f16", 16, 4, 8);
+EMU_MATRIX(mfma_f32_32x32x8f16, "v_mfma.f32.f16.f16", 32, 4, 8);
+EMU_MATRIX(mfma_f32_16x16x16bf16_1k, "v_mfma.f32.bf16.bf16", 16, 4, 8);
+EMU_MATRIX(mfma_f32_32x32x8bf16_1k, "v_mfma.f32.bf16.bf16", 32, 4, 8);
+EMU_MATRIX(mfma_f32_16x16x8_xf32, "v_mfma.f32.tf32.tf32", 16, 2, 8);
+EMU_MATRIX(mfma_f32_16x16x4f32, "v_mfma.f32.f32.f32", 16, 1, 4);
+EMU_MATRIX(mfma_f64_16x16x4f64, "v_mfma.f64.f64.f64", 16, 1, 8);
+EMU_MATRIX(mfma_i32_16x16x16i8, "v_mfma.i32.i8.i8", 16, 4, 4);
+EMU_MATRIX(mfma_i32_16x16x32_i8, "v_mfma.i32.i8.i8", 16, 8, 8);
+EMU_MATRIX(mfma_i32_32x32x16_i8, "v_mfma.i32.i8.i8", 32, 8, 8);
+EMU_FP8(mfma_f32_16x16x32, , "v_mfma.f32", "f8e4m3fnuz", "f8e5m2fnuz");
+#else
+EMU_MATRIX(wmma_f32_16x16x16_f16_w32, "v_wmma11.f32.f16.f16", 16, 16, 32);
+EMU_MATRIX(wmma_f32_16x16x16_bf16_w32, "v_wmma11.f32.bf16.bf16", 16, 16, 32);
+EMU_IU8(wmma_i32_16x16x16_iu8_w32, "v_wmma11.i32", 16);
+EMU_MATRIX(wmma_f32_16x16x16_f16_w32_gfx12, "v_wmma12.f32.f16.f16", 16, 8, 16);
+EMU_MATRIX(wmma_f32_16x16x16_bf16_w32_gfx12, "v_wmma12.f32.bf16.bf16", 16, 8, 16);
+EMU_IU8(wmma_i32_16x16x16_iu8_w32_gfx12, "v_wmma12.i32", 8);
+EMU_FP8(wmma_f32_16x16x16, _w32_gfx12, "v_wmma12.f32", "f8e4m3", "f8e5m2");
+#endif
 
 // No other thread runs between the two halves of an atomic operation.
 template <class T, class Update>

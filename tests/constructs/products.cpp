@@ -1,0 +1,96 @@
+// Products of every element type, on every target's matrix units. Small whole numbers make them exact.
+#include "support/check.h"
+
+namespace tilec::test {
+namespace {
+
+Array small_numbers(Scalar type, const Extents& shape, int seed) {
+  if (bits_of(type) == 8 && is_integer(type)) return whole(type, shape, lowest(type).i, highest(type).i + 1, seed);
+  return whole(type, shape, -4, 5, seed);
+}
+
+Defines types(Scalar a, Scalar b) {
+  return {{"A", std::string(name_of(a))}, {"B", std::string(name_of(b))}, {"C", std::string(name_of(widened(a)))}};
+}
+
+void check_product(Scalar a_type, Scalar b_type, int M, int N, int K, Conditions conditions) {
+  const Function product = kernel(R"(
+    kernel product<A = f16, B = f16, C = f32>(a: A[M, K], b: B[N, K]) -> (c: C[M, N]) {
+      parallel m in tiles(M), n in tiles(N) { c[m, n] = dot[k in K](a[m, k], b[n, k]); }
+    })",
+                                  types(a_type, b_type));
+  const Array a = small_numbers(a_type, {M, K}, 1), b = small_numbers(b_type, {N, K}, 2);
+  const Array c =
+      table(widened(a_type), {M, N}, [&](int m, int n) { return sum(K, [&](int k) { return a(m, k) * b(n, k); }); });
+  conditions.exact = true;
+  check(product, {{"a", a}, {"b", b}}, {{"c", c}}, conditions);
+}
+
+TEST_CASE("products of each type") {
+  const std::vector<std::pair<Scalar, Scalar>> pairs = {{f16, f16}, {bf16, bf16},     {tf32, tf32},
+                                                        {f32, f32}, {f64, f64},       {i8, i8},
+                                                        {u8, u8},   {f8e4m3, f8e5m2}, {f8e5m2fnuz, f8e4m3fnuz}};
+  for (const auto& [a, b] : pairs) {
+    SUBCASE(std::string(name_of(a)).c_str()) {
+      check_product(a, b, 70, 40, 288, {.placement = pitched, .everywhere = true});
+    }
+  }
+}
+
+TEST_CASE("products whose depth is not contiguous, or too short for an instruction") {
+  for (const Scalar type : {tf32, i8, f8e4m3}) {
+    SUBCASE(text("{} transposed", name_of(type)).c_str()) { check_product(type, type, 80, 48, 144, {transposed}); }
+    SUBCASE(text("{} short", name_of(type)).c_str()) { check_product(type, type, 20, 9, 7, {misaligned}); }
+  }
+}
+
+TEST_CASE("an operand of 8 bits with a different depth in each of two products") {
+  const Function twice = kernel(R"(
+    kernel twice(x: i8[64, 64], y: i8[64, 64]) -> (across: i32[64, 64], down: i32[64, 64]) {
+      parallel m in tiles(64) {
+        axis i in 64; axis j in 64;
+        let shared = x[i, j];
+        across[m, i] = dot[j](y[m, j], shared);
+        down[m, j] = dot[i](y[m, i], shared);
+      }
+    })");
+  const Array x = small_numbers(i8, {64, 64}, 1), y = small_numbers(i8, {64, 64}, 2);
+  const Array across =
+      table(i32, {64, 64}, [&](int m, int i) { return sum(64, [&](int j) { return y(m, j) * x(i, j); }); });
+  const Array down =
+      table(i32, {64, 64}, [&](int m, int j) { return sum(64, [&](int i) { return y(m, i) * x(i, j); }); });
+  check(twice, {{"x", x}, {"y", y}}, {{"across", across}, {"down", down}}, {.exact = true});
+}
+
+// NVIDIA's matrix units would drop each 1 once the sum is this large.
+TEST_CASE("a long sum of fp8 products keeps its small terms") {
+  const Function product = kernel(R"(
+    kernel product(a: f8e4m3[M, K]) -> (c: f32[M, M]) {
+      parallel m in tiles(M), n in tiles(M) { c[m, n] = dot[k in K](a[m, k], a[n, k]); }
+    })");
+  const Array a = table(f8e4m3, {64, 1024}, [](int, int k) { return k < 128 ? 256 : 1; });
+  const Array c = table(f32, {64, 64}, [](int, int) { return 128 * 256 * 256 + 896; });
+  check(product, {{"a", a}}, {{"c", c}}, {.exact = true});
+}
+
+TEST_CASE("products of 4-bit operands") {
+  const Function product = kernel(R"(
+    kernel product(K: index, a: i4[M, K], b: i4[N, K], x: f4e2m1[N, K]) -> (c: i32[M, N], y: f32[N, N]) {
+      parallel m in tiles(M), n in tiles(N) { c[m, n] = dot[k in K](a[m, k], b[n, k]); }
+      parallel m in tiles(N), n in tiles(N) { y[m, n] = dot[k in K](x[m, k], x[n, k]); }
+    })");
+  constexpr int M = 70, N = 24, K = 160;
+  const Array a = whole(u8, {M, K / 2}, 0, 256, 1), b = whole(u8, {N, K / 2}, 0, 256, 2);
+  const auto at = [](Scalar type, const Array& bytes, int row, int k) {
+    return convert(type, f64, from_bits(type, static_cast<int>(bytes(row, k / 2)) >> (k % 2 * 4) & 15)).f;
+  };
+  const Array c = table(i32, {M, N},
+                        [&](int m, int n) { return sum(K, [&](int k) { return at(i4, a, m, k) * at(i4, b, n, k); }); });
+  const Array y = table(f32, {N, N}, [&](int m, int n) {
+    return sum(K, [&](int k) { return at(f4e2m1, b, m, k) * at(f4e2m1, b, n, k); });
+  });
+  check(product, {{"K", int64_t{K}}, {"a", a}, {"b", b}, {"x", b}}, {{"c", c}, {"y", y}}, {.exact = true});
+}
+
+}  // namespace
+}  // namespace tilec::test
