@@ -104,6 +104,11 @@ struct f16 {
   DEVICE operator f32() const { return bitcast<_Float16>(bits); }
 };
 
+DEVICE u32 halves_times_256(u32 x) {
+  typedef _Float16 Halves __attribute__((vector_size(4)));
+  return bitcast<u32>(bitcast<Halves>(x) * bitcast<Halves>(0x5C005C00));
+}
+
 template <class F> DEVICE F unfused_mul(F a, F b) {
 #pragma clang fp contract(off)
   return a * b;

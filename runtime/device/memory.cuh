@@ -39,6 +39,14 @@ template <class T> DEVICE void convert_pair(T* to, f32 low, f32 high) {
   write(to, Unsigned<2 * sizeof(T)>(u32(T(high).bits) << 8 * sizeof(T) | T(low).bits));
 }
 
+// Two 8-bit floats, at an even `i`, become f16. With 5 bits of exponent each is the top half of one already.
+template <int EXPONENT> DEVICE void widen_pair(f16* to, const void* registers, u32 i) {
+  const u32 bytes = word((const u8*)registers + i / 4 * 4) >> i % 4 * 8;
+  const u32 tops = (bytes & 0xFF) << 8 | (bytes & 0xFF00) << 16, sizes = tops >> 1 & 0x3F803F80;
+  const u32 undefined = (sizes + 0x00800080) & 0x40004000;
+  write(to, EXPONENT == 5 ? tops : halves_times_256((tops & 0x80008000) | sizes | undefined));
+}
+
 template <int BYTES> DEVICE u32 swizzle(u32 address) {
   return BYTES > 16 ? address ^ (address >> 3 & (BYTES - 16)) : address;
 }

@@ -222,6 +222,8 @@ DEVICE f32 max_f32(f32 a, f32 b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"
 DEVICE f32 unfused_mul(f32 a, f32 b) { asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
 DEVICE f64 unfused_mul(f64 a, f64 b) { asm("mul.rn.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
 
+DEVICE u32 halves_times_256(u32 x) { asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(x) : "r"(0x5C005C00)); return x; }
+
 DEVICE f32 normal_reciprocal(f32 x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 
 // As `div.full`, but spelled out so that quotients with one divisor share its reciprocal.

@@ -168,6 +168,20 @@ Expr throughout(const Expr& mask, Bounds& bounds) {
   return condition;
 }
 
+bool is_same_within(const Access& access, const Axis& axis, int run, Bounds& bounds) {
+  const Symbol group = make_symbol("group", Scalar::index);
+  const Symbol within = make_symbol("within", Scalar::index);
+  bounds.confine(ref(group), integer(0), integer(axis->size / run));
+  bounds.confine(ref(within), integer(0), integer(run));
+  const auto is_same = [&](const Expr& expr) {
+    const Expr split = bounds.simplified(rewrite(expr, [&](const Expr& part) {
+      return part->op == Op::axis_index && part->axis() == axis ? ref(group) * run + ref(within) : nullptr;
+    }));
+    return !mentions(split, within) && !contains(split->axes, axis);
+  };
+  return std::all_of(access.indices.rbegin(), access.indices.rend(), is_same) && is_same(access.mask);
+}
+
 std::optional<Box> box_of(const Access& access, Bounds& bounds) {
   constexpr size_t kMostDimensions = 5;
   const Tensor& tensor = access.tensor;

@@ -42,6 +42,10 @@ struct Vector {
 /// The most elements along a sized axis, up to `limit` and 16 bytes, that one aligned access can move.
 Vector widest_vector(const Access& access, const Axis& axis, int limit, Bounds& bounds);
 
+/// Whether each aligned run of so many neighbours along an axis meets one element, as the runs of a block meet its
+/// scale.
+bool is_same_within(const Access& access, const Axis& axis, int run, Bounds& bounds);
+
 /// An access that TMA can make: one dimension runs along each axis, and the first axis is contiguous.
 struct Box {
   std::vector<size_t> dimensions;  // innermost first

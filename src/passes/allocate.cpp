@@ -83,12 +83,13 @@ class Allocator {
 
   int moves_of(const Access& access, const Layout& layout) const {
     const Layout own = project(layout, unite(axes_of(access.indices), access.mask->axes));
-    return count_of(own.registers) / plan_move(access, own, target_, bounds_).vector.width;
+    const Move move = plan_move(access, own, target_, bounds_);
+    return count_of(own.registers) / (move.vector.width * move.sharing);
   }
 
   /// Each load fills registers of its own, however narrow it is, and the narrowest elements need room to be unpacked.
   int loaded_words(const Expr& load, const Layout& layout) const {
-    const int bits = bits_of(load->type);
+    const int bits = plan_move(Access::of(load), layout, target_, bounds_).sharing > 1 ? 0 : bits_of(load->type);
     return std::max(count_of(layout.registers) * (bits < 16 ? 2 * bits : bits) / 32,
                     moves_of(Access::of(load), layout));
   }

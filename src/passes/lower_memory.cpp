@@ -153,6 +153,14 @@ void Lowering::load_registers(const Symbol& to, const Expr& load, const Layout& 
   const int width = move.vector.width;
   const bool is_in_place = moves_in_place(layout, move);
   const auto position = [&](const Expr& number) { return register_of(layout, move.walk, number); };
+  if (move.sharing > 1 && load->fill()->axes.empty()) {
+    return repeat("r", 0, count, move.sharing, out, [&](const Expr& r, Block& body) {
+      Walk walk{move.walk, first + r};
+      const Expr value = let(to->name + "_at", read_element(load, walk, body), body);
+      repeat("i", 0, move.sharing, 1, body,
+             [&](const Expr& i, Block& inner) { emit(Assign{to, value, position(r + i)}, inner); });
+    });
+  }
   repeat("r", 0, count, width, out, [&](const Expr& r, Block& body) {
     const auto one_by_one = [&](Block& into) {
       repeat("i", 0, width, 1, into, [&](const Expr& i, Block& inner) {

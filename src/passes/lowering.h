@@ -57,8 +57,8 @@ class Lowering {
   /// Of the threads that share an element, true in one.
   Expr is_owner(const Layout& layout) const;
   Expr element_of(const Expr& expr, Walk& walk, Block& out);
-  /// `to[i] = value` for registers `first + i` of a layout.
-  void fill(const Symbol& to, const Expr& value, const Layout& layout, const Expr& first, int count, Block& out);
+  /// `to[i] = written` for registers `first + i` of a layout.
+  void fill(const Symbol& to, const Expr& written, const Layout& layout, const Expr& first, int count, Block& out);
 
   // lower_memory.cpp
   Expr global_address(const Tensor& tensor, std::vector<Expr> indices);

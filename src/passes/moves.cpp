@@ -24,6 +24,12 @@ Move plan_move(const Access& access, const Layout& layout, const Target& target,
   move.vector = widest_vector(access, axis, run_along(move.walk.registers, axis, next.stride), bounds);
 
   if (access.writes && access.tensor->copies > 1) return {layout, layout.lanes};
+  if (const int run = run_along(move.walk.registers, axis); axis && run > 1 && move.vector.width == 1 &&
+                                                            !access.writes && !access.is_on_chip() &&
+                                                            is_same_within(access, axis, run, bounds)) {
+    move.sharing = run;
+  }
+
   const bool is_plain = std::all_of(access.indices.begin(), access.indices.end(),
                                     [](const Expr& index) { return index->axes.empty() || plain_axis(index); });
   const bool has_instruction =

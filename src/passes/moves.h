@@ -14,6 +14,7 @@ struct Move {
   Vector vector;                     // its width counts the registers that move together
   int matrices = 0;                  // if not 0, the warp moves this many 8 x 8 matrices
   bool is_transposed = false;
+  int sharing = 1;  // of a move with no vector: the registers in a row that get the same element
 };
 
 /// Plans within the first `registers` registers, or all if that is 0.

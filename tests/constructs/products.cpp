@@ -73,6 +73,24 @@ TEST_CASE("a long sum of fp8 products keeps its small terms") {
   check(product, {{"a", a}}, {{"c", c}}, {.exact = true});
 }
 
+TEST_CASE("every byte widens exactly") {
+  const Function widen = kernel(R"(
+    kernel widen(x: u8[N]) -> (a: f16[N], b: f16[N], c: bf16[N]) {
+      parallel n in tiles(N, 2048) {
+        let byte = x[n];
+        let (short, long) = (bitcast(f8e4m3, byte), bitcast(f8e5m2, byte));
+        a[n] = short;
+        b[n] = long;
+        c[n] = bitcast(i8, byte) - 100;
+      }
+    })");
+  const Array x = table(u8, {256}, [](int n) { return n; });
+  const auto decoded = [](Scalar type) { return table(f16, {256}, [=](int n) { return from_bits(type, n).f; }); };
+  const Array c = table(bf16, {256}, [](int n) { return static_cast<int8_t>(n) - 100; });
+  check(widen, {{"x", x}}, {{"a", decoded(f8e4m3)}, {"b", decoded(f8e5m2)}, {"c", c}},
+        {.exact = true, .everywhere = true});
+}
+
 TEST_CASE("products of 4-bit operands") {
   const Function product = kernel(R"(
     kernel product(K: index, a: i4[M, K], b: i4[N, K], x: f4e2m1[N, K]) -> (c: i32[M, N], y: f32[N, N]) {
@@ -90,6 +108,24 @@ TEST_CASE("products of 4-bit operands") {
     return sum(K, [&](int k) { return at(f4e2m1, b, m, k) * at(f4e2m1, b, n, k); });
   });
   check(product, {{"K", int64_t{K}}, {"a", a}, {"b", b}, {"x", b}}, {{"c", c}, {"y", y}}, {.exact = true});
+}
+
+TEST_CASE("4-bit weights with a scale for each short block") {
+  const Function scaled = kernel(R"(
+    kernel scaled(x: f16[M, K], w: i4[N, K], scale: f16[N, cdiv(K, 32)]) -> (y: f32[M, N]) {
+      parallel m in tiles(M), n in tiles(N) {
+        y[m, n] = dot[k in K](x[m, k], f16(f16(w[n, k] + 1) * scale[n, k / 32]));
+      }
+    })");
+  constexpr int M = 5, N = 136, K = 160;
+  const Array x = whole(f16, {M, K}, -4, 5, 1), scale = whole(f16, {N, K / 32}, -4, 5, 2);
+  const Array w = whole(u8, {N, K / 2}, 0, 256, 3);
+  const Array y = table(f32, {M, N}, [&](int m, int n) {
+    return sum(K, [&](int k) {
+      return x(m, k) * (((static_cast<int>(w(n, k / 2)) >> (k % 2 * 4) & 15) ^ 8) - 7) * scale(n, k / 32);
+    });
+  });
+  check(scaled, {{"x", x}, {"w", w}, {"scale", scale}}, {{"y", y}}, {.exact = true});
 }
 
 }  // namespace
