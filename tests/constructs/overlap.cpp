@@ -89,7 +89,7 @@ TEST_CASE("a warp skips a masked update only when none of its lanes needs it") {
     const double bump = std::exp2(x(m, n));
     return flag(m) == 0 ? 3 * x(m, n) + 2 : 2 * std::sqrt(bump) - (x(m, n) * bump + x(m, n) + 1);
   });
-  check(mend, {{"x", x}, {"flag", flag}}, {{"y", y}}, {.amd = true});
+  check(mend, {{"x", x}, {"flag", flag}}, {{"y", y}}, {.everywhere = true});
 }
 
 TEST_CASE("a copy of a variable keeps the value that it was given") {

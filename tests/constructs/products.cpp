@@ -81,7 +81,7 @@ TEST_CASE("every byte widens exactly") {
         let (short, long) = (bitcast(f8e4m3, byte), bitcast(f8e5m2, byte));
         a[n] = short;
         b[n] = long;
-        c[n] = bitcast(i8, byte) - 100;
+        c[n] = bf16(bitcast(i8, byte) - 100);
       }
     })");
   const Array x = table(u8, {256}, [](int n) { return n; });
