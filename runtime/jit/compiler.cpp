@@ -180,7 +180,8 @@ std::string compiler_path(const Target& target, const CompileOptions& options) {
 
 Binary compile_cached(const std::string& source, const Target& target, const CompileOptions& options) {
   const std::vector<std::string> flags = flags_for(target, options);
-  const Key key = key_of(std::string(TILEC_VERSION), compiler_for(target, options).build(), flags, source);
+  const Binary format{.resources = {Resources{}}};
+  const Key key = key_of(std::string(TILEC_VERSION), format, compiler_for(target, options).build(), flags, source);
   return from_bytes<Binary>(cached(key, Sharing::fleet, "a binary for " + target.name,
                                    [&] { return to_bytes(compile(source, target, options)); }));
 }

@@ -84,8 +84,9 @@ std::optional<std::string> DiskCache::read(const std::string& name) const {
   if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid()) return std::nullopt;
   // If another process has replaced or removed the file since, it is still one whole entry or none.
   std::ifstream file(path, std::ios::binary | std::ios::ate);
-  if (!file) return std::nullopt;
-  std::string contents(std::min<uint64_t>(file.tellg(), limit_), '\0');
+  const std::streamoff size = file.tellg();
+  if (size < 0 || space_for(size) > limit_) return std::nullopt;
+  std::string contents(size, '\0');
   file.seekg(0).read(contents.data(), std::ssize(contents));
   utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
   return contents;

@@ -181,6 +181,8 @@ TEST_CASE("the cache keeps within its size by dropping what was used longest ago
   CHECK((bytes > 1 << 19 && bytes <= 1 << 20));
   check_client(machine.client(), "ready");
 
+  machine.variables = "TILEC_CACHE_SIZE=0";
+  check_client(machine.client(), "compiled");
   machine.variables = "TILEC_CACHE_SIZE=1GB";
   check_client(machine.client(), "compiled", "TILEC_CACHE_SIZE must be a number of MiB, but is '1GB'");
 }
