@@ -63,6 +63,11 @@ set_property(TEST api/gpu PROPERTY SKIP_REGULAR_EXPRESSION "test cases: +0 ")
 tilec_device_test(random)
 tilec_device_test(samples)
 tilec_device_test(constructs)
+tilec_run_test(constructs/other-targets test_constructs --source-file=*products*)
+set_property(TEST constructs/other-targets APPEND PROPERTY ENVIRONMENT
+             TILEC_TEST_DEVICES=emulate:sm_120,emulate:gfx90a,emulate:gfx1100,emulate:gfx1201)
+tilec_run_test(random/emulate:gfx1100 test_random)
+set_property(TEST random/emulate:gfx1100 APPEND PROPERTY ENVIRONMENT TILEC_TEST_DEVICES=emulate:gfx1100)
 tilec_run_test(samples/code test_samples --test-suite=code)
 set_property(TEST samples/code samples/emulate:sm_90 PROPERTY LABELS slow)
 
@@ -70,9 +75,15 @@ find_program(TILEC_REDIS_SERVER redis-server REQUIRED)
 add_library(test_api_driver MODULE api/programs/driver.cpp)
 set_target_properties(test_api_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stand-in)
+add_library(test_api_hip MODULE api/programs/hip.cpp)
+target_link_libraries(test_api_hip PRIVATE tilec_emulator)
+set_target_properties(test_api_hip PROPERTIES OUTPUT_NAME amdhip64 SUFFIX .so.6
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stand-in-hip)
+add_custom_command(TARGET test_api_hip POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink libamdhip64.so.6
+                                                          $<TARGET_FILE_DIR:test_api_hip>/libhiprtc.so.6)
 add_executable(test_api_client api/programs/client.cpp)
 target_link_libraries(test_api_client PRIVATE tilec_jit)
-add_dependencies(test_api tilec test_api_driver test_api_client)
+add_dependencies(test_api tilec test_api_driver test_api_hip test_api_client)
 target_compile_definitions(test_api PRIVATE TILEC_REDIS_SERVER="${TILEC_REDIS_SERVER}"
                                             TILEC_DEPENDENCY_PREFIX="${TILEC_DEPENDENCY_PREFIX}")
 

@@ -1,4 +1,4 @@
-// The places where a kernel can run: the interpreter, the emulator and CUDA GPUs.
+// The places where a kernel can run: the interpreter, the emulator and GPUs.
 #pragma once
 
 #include <span>
@@ -8,7 +8,7 @@
 
 namespace tilec::jit {
 
-/// A `CUstream` or `cudaStream_t`; null is the default stream. Only a GPU reads it.
+/// A `CUstream`, `cudaStream_t` or `hipStream_t`; null is the default stream. Only a GPU reads it.
 using Stream = void*;
 
 /// A TensorMap with its numbers filled in, innermost dimension first. No extent is 0.
@@ -99,7 +99,7 @@ Device& emulated(const Target& target, uint64_t seed = 0);
 /// With a target other than the card's own, code is compiled to PTX, which the driver finishes.
 Device& gpu(int number = 0, const Target* target = nullptr);
 
-/// How many CUDA GPUs there are: 0 where there is no driver.
+/// How many GPUs there are: NVIDIA's if there are any, else AMD's. 0 where there is no driver.
 int gpu_count();
 
 /// `cpu`, `emulate:TARGET`, `gpu`, `gpu:TARGET`, or `auto`: the GPU if there is one, else the interpreter.

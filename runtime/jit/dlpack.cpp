@@ -44,9 +44,9 @@ TensorView view_of(const DLTensor& tensor, const std::string& name) {
                 tensor.dtype.bits);
   }
   const DLDeviceType place = tensor.device.device_type;
-  const bool on_gpu = place == kDLCUDA || place == kDLCUDAManaged;
-  if (!on_gpu && place != kDLCPU && place != kDLCUDAHost) {
-    throw Error({}, "'{}' is on neither the host nor a CUDA GPU (DLPack device {})", name, static_cast<int>(place));
+  const bool on_gpu = place == kDLCUDA || place == kDLCUDAManaged || place == kDLROCM;
+  if (!on_gpu && place != kDLCPU && place != kDLCUDAHost && place != kDLROCMHost) {
+    throw Error({}, "'{}' is on neither the host nor a GPU (DLPack device {})", name, static_cast<int>(place));
   }
   if (tensor.ndim < 0 || tensor.ndim > TensorView::max_rank) {
     throw Error({}, "'{}' has {} dimensions, and the limit is {}", name, tensor.ndim, TensorView::max_rank);

@@ -1,4 +1,5 @@
-// The part of the CUDA driver's interface that tilec calls, declared here so that building needs no toolkit.
+// The part of the CUDA driver's interface that tilec calls, declared here so that building needs no toolkit. HIP's run
+// time has most of it under other names, with the same parameters, constants and structures.
 #pragma once
 
 #include <cstddef>
@@ -18,6 +19,7 @@ enum DeviceAttribute : uint8_t {
   memory_bus_bits = 37,
   capability_major = 75,
   capability_minor = 76,
+  most_shared_bytes = 97,
 };
 
 constexpr int max_dynamic_shared_bytes = 8;  // of a function
@@ -34,44 +36,73 @@ struct PoolProperties {
   uint64_t reserved[9] = {};
 };
 
+constexpr int infer_direction = 4;  // of HIP's copies
+
+/// `hipDeviceProp_t` of ROCm 6.
+struct alignas(8) HipProperties {
+  char before_cores[388];
+  int cores;
+  char before_architecture[768];
+  char architecture[256];  // such as gfx90a:sramecc+:xnack-
+  char rest[56];
+};
+static_assert(offsetof(HipProperties, architecture) == 1160 && sizeof(HipProperties) == 1472);
+
 /// Device pointers are 64-bit integers to the driver, which the ABI passes just as it does these pointers.
 struct Driver {
   Library library;
+  bool is_hip = false;
 
-  Status (*init)(unsigned flags) = library["cuInit"];
-  Status (*version)(int*) = library["cuDriverGetVersion"];
-  Status (*error_name)(Status, const char**) = library["cuGetErrorName"];
-  Status (*error_string)(Status, const char**) = library["cuGetErrorString"];
+  /// Null where the vendor has no such function, or needs none.
+  Library::Entry named(const char* cuda, const char* hip = nullptr) const {
+    const char* name = is_hip ? hip : cuda;
+    return name != nullptr ? library[name] : Library::Entry{nullptr};
+  }
 
-  Status (*device_count)(int*) = library["cuDeviceGetCount"];
-  Status (*device)(int* device, int number) = library["cuDeviceGet"];
-  Status (*attribute)(int* value, int attribute, int device) = library["cuDeviceGetAttribute"];
+  Status (*init)(unsigned flags) = named("cuInit", "hipInit");
+  Status (*version)(int*) = named("cuDriverGetVersion", "hipDriverGetVersion");
+  Status (*error_name)(Status, const char**) = named("cuGetErrorName", "hipDrvGetErrorName");
+  Status (*error_string)(Status, const char**) = named("cuGetErrorString", "hipDrvGetErrorString");
 
-  Status (*retain_primary_context)(Handle*, int device) = library["cuDevicePrimaryCtxRetain"];
-  Status (*current_context)(Handle*) = library["cuCtxGetCurrent"];
-  Status (*push_context)(Handle) = library["cuCtxPushCurrent_v2"];
-  Status (*pop_context)(Handle*) = library["cuCtxPopCurrent_v2"];
-  Status (*exchange_capture_mode)(int*) = library["cuThreadExchangeStreamCaptureMode"];
+  Status (*device_count)(int*) = named("cuDeviceGetCount", "hipGetDeviceCount");
+  Status (*device)(int* device, int number) = named("cuDeviceGet", "hipDeviceGet");
+  Status (*attribute)(int* value, int attribute, int device) = named("cuDeviceGetAttribute");
 
-  Status (*create_pool)(Handle*, const PoolProperties*) = library["cuMemPoolCreate"];
-  Status (*set_pool_attribute)(Handle pool, int attribute, void* value) = library["cuMemPoolSetAttribute"];
-  Status (*allocate)(void**, size_t bytes, Handle pool, Handle stream) = library["cuMemAllocFromPoolAsync"];
-  Status (*free)(void*, Handle stream) = library["cuMemFreeAsync"];
-  Status (*allocate_host)(void**, size_t bytes, unsigned flags) = library["cuMemHostAlloc"];
-  Status (*map_host)(void** on_device, void* on_host, unsigned flags) = library["cuMemHostGetDevicePointer_v2"];
-  Status (*copy)(void* to, const void* from, size_t bytes, Handle stream) = library["cuMemcpyAsync"];
-  Status (*synchronize)(Handle stream) = library["cuStreamSynchronize"];
+  Status (*retain_primary_context)(Handle*, int device) = named("cuDevicePrimaryCtxRetain");
+  Status (*current_context)(Handle*) = named("cuCtxGetCurrent");
+  Status (*push_context)(Handle) = named("cuCtxPushCurrent_v2");
+  Status (*pop_context)(Handle*) = named("cuCtxPopCurrent_v2");
+  Status (*exchange_capture_mode)(int*) = named("cuThreadExchangeStreamCaptureMode",
+                                                "hipThreadExchangeStreamCaptureMode");
+
+  Status (*create_pool)(Handle*, const PoolProperties*) = named("cuMemPoolCreate", "hipMemPoolCreate");
+  Status (*set_pool_attribute)(Handle pool, int attribute, void* value) = named("cuMemPoolSetAttribute",
+                                                                                "hipMemPoolSetAttribute");
+  Status (*allocate)(void**, size_t bytes, Handle pool, Handle stream) = named("cuMemAllocFromPoolAsync",
+                                                                               "hipMallocFromPoolAsync");
+  Status (*free)(void*, Handle stream) = named("cuMemFreeAsync", "hipFreeAsync");
+  Status (*allocate_host)(void**, size_t bytes, unsigned flags) = named("cuMemHostAlloc", "hipHostMalloc");
+  Status (*map_host)(void** on_device, void* on_host, unsigned flags) = named("cuMemHostGetDevicePointer_v2",
+                                                                              "hipHostGetDevicePointer");
+  Status (*copy)(void* to, const void* from, size_t bytes, Handle stream) = named("cuMemcpyAsync");
+  Status (*synchronize)(Handle stream) = named("cuStreamSynchronize", "hipStreamSynchronize");
 
   Status (*load_module)(Handle*, const void* image, unsigned count, int* options,
-                        void** values) = library["cuModuleLoadDataEx"];
-  Status (*function)(Handle*, Handle module, const char* name) = library["cuModuleGetFunction"];
-  Status (*set_function_attribute)(Handle function, int attribute, int value) = library["cuFuncSetAttribute"];
+                        void** values) = named("cuModuleLoadDataEx", "hipModuleLoadDataEx");
+  Status (*function)(Handle*, Handle module, const char* name) = named("cuModuleGetFunction", "hipModuleGetFunction");
+  Status (*set_function_attribute)(Handle function, int attribute, int value) = named("cuFuncSetAttribute");
   Status (*launch)(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared_bytes, Handle stream, void** parameters,
-                   void** extra) = library["cuLaunchKernel"];
+                   void** extra) = named("cuLaunchKernel", "hipModuleLaunchKernel");
   Status (*encode_map)(void* map, int type, uint32_t rank, void* address, const uint64_t* extents,
                        const uint64_t* strides, const uint32_t* box, const uint32_t* steps, int interleave, int swizzle,
-                       int promotion, int fill) = library["cuTensorMapEncodeTiled"];
+                       int promotion, int fill) = named("cuTensorMapEncodeTiled");
+
+  Status (*hip_properties)(HipProperties*, int device) = named(nullptr, "hipGetDevicePropertiesR0600");
+  Status (*hip_current_device)(int*) = named(nullptr, "hipGetDevice");
+  Status (*hip_set_device)(int) = named(nullptr, "hipSetDevice");
+  Status (*hip_copy)(void* to, const void* from, size_t bytes, int direction, Handle stream) = named(nullptr,
+                                                                                                     "hipMemcpyAsync");
 };
 
 }  // namespace tilec::jit::cuda

@@ -1,6 +1,7 @@
-// A CUDA GPU, through its primary context, which is the one that the CUDA runtime and PyTorch use.
+// A GPU of either vendor. NVIDIA's is reached through its primary context, which the CUDA runtime and PyTorch use too.
 #include <algorithm>
 #include <climits>
+#include <cstring>
 #include <map>
 #include <mutex>
 
@@ -18,7 +19,8 @@ std::string status_text(const cuda::Driver& driver, cuda::Status status) {
   const char* meaning = nullptr;
   driver.error_name(status, &name);
   driver.error_string(status, &meaning);
-  return name != nullptr && meaning != nullptr ? text("{} ({})", meaning, name) : text("CUDA error {}", status);
+  return name != nullptr && meaning != nullptr ? text("{} ({})", meaning, name)
+                                               : text("{} error {}", driver.is_hip ? "HIP" : "CUDA", status);
 }
 
 struct Installation {
@@ -27,18 +29,27 @@ struct Installation {
   std::string trouble;  // why there is no GPU
 };
 
+Installation start(const Library& library, bool is_hip) {
+  if (!library) return {std::nullopt, 0, library.failure()};
+  try {
+    Installation started{cuda::Driver{library, is_hip}, 0, "the driver sees none"};
+    cuda::Status status = started.driver->init(0);
+    if (status == 0) status = started.driver->device_count(&started.gpus);
+    return status == 0 ? started : Installation{std::nullopt, 0, status_text(*started.driver, status)};
+  } catch (const Error&) {
+    return {std::nullopt, 0, is_hip ? "HIP is older than ROCm 6" : "the driver is older than CUDA 12"};
+  }
+}
+
+/// NVIDIA's cards if there are any, and else AMD's.
 const Installation& installation() {
-  static const Installation found = []() -> Installation {
-    const Library library("libcuda.so.1");
-    if (!library) return {std::nullopt, 0, library.failure()};
-    try {
-      Installation started{cuda::Driver{library}, 0, "the driver sees none"};
-      cuda::Status status = started.driver->init(0);
-      if (status == 0) status = started.driver->device_count(&started.gpus);
-      return status == 0 ? started : Installation{std::nullopt, 0, status_text(*started.driver, status)};
-    } catch (const Error&) {
-      return {std::nullopt, 0, "the driver is older than CUDA 12"};
-    }
+  static const Installation found = [] {
+    Installation nvidia = start(Library("libcuda.so.1"), false);
+    if (nvidia.gpus > 0) return nvidia;
+    const std::string& rocm = environment().rocm_path;
+    Installation amd = start(Library("libamdhip64.so.6", {(rocm.empty() ? "/opt/rocm" : rocm) + "/lib"}), true);
+    amd.trouble = text("{}; and for AMD's, {}", nvidia.trouble, amd.trouble);
+    return amd;
   }();
   return found;
 }
@@ -50,6 +61,11 @@ class Card {
   class Current {
    public:
     explicit Current(const Card& card) : driver_(card.driver) {
+      if (driver_.is_hip) {
+        driver_.hip_current_device(&earlier_);
+        pushed_ = earlier_ != card.number && driver_.hip_set_device(card.number) == 0;
+        return;
+      }
       Handle current = nullptr;
       driver_.current_context(&current);
       pushed_ = current != card.context_ && driver_.push_context(card.context_) == 0;
@@ -58,12 +74,13 @@ class Card {
     Current& operator=(const Current&) = delete;
     ~Current() {
       Handle popped = nullptr;
-      if (pushed_) driver_.pop_context(&popped);
+      if (pushed_) driver_.is_hip ? driver_.hip_set_device(earlier_) : driver_.pop_context(&popped);
     }
 
    private:
     const cuda::Driver& driver_;
-    bool pushed_;
+    bool pushed_ = false;
+    int earlier_ = 0;
   };
 
   /// Also allows the one-off set-up that the driver forbids while any stream is being captured into a graph.
@@ -84,7 +101,17 @@ class Card {
 
   Card(const cuda::Driver& driver, int number) : driver(driver), number(number) {
     check(driver.device(&device_, number), "open the GPU");
+    if (driver.is_hip) {
+      cuda::HipProperties properties{};
+      check(driver.hip_properties(&properties, number), "describe the GPU");
+      cores = properties.cores;
+      architecture.assign(properties.architecture, std::strcspn(properties.architecture, ":"));
+      return;
+    }
     check(driver.retain_primary_context(&context_, device_), "open the GPU");
+    cores = attribute(cuda::multiprocessor_count);
+    generation = attribute(cuda::capability_major) * 10 + attribute(cuda::capability_minor);
+    architecture = text("sm_{}", generation);
   }
 
   int attribute(cuda::DeviceAttribute which) {
@@ -155,6 +182,8 @@ class Card {
 
   const cuda::Driver& driver;
   const int number;
+  int cores = 0, generation = 0;  // AMD's have none
+  std::string architecture;
 
  private:
   int device_ = 0;
@@ -174,8 +203,9 @@ class GpuProgram final : public Program {
     for (const LaunchInfo& launch : launches) {
       Entry& entry = entries_.emplace_back(Entry{launch, "launch " + launch.entry});
       card.check(driver.function(&entry.function, module, launch.entry.c_str()), "find " + launch.entry);
-      card.check(driver.set_function_attribute(entry.function, cuda::max_dynamic_shared_bytes, launch.shared_bytes),
-                 text("give {} its {} bytes of shared memory", launch.entry, launch.shared_bytes));
+      if (!driver.is_hip)
+        card.check(driver.set_function_attribute(entry.function, cuda::max_dynamic_shared_bytes, launch.shared_bytes),
+                   text("give {} its {} bytes of shared memory", launch.entry, launch.shared_bytes));
       if (!launch.sites.empty()) entry.failure_record = card.new_failure_record(launch);
     }
   }
@@ -222,26 +252,28 @@ class Gpu final : public Device {
  public:
   Gpu(Card& card, const Target* wanted)
       : card_(card),
-        cores_(card.attribute(cuda::multiprocessor_count)),
-        generation_(card.attribute(cuda::capability_major) * 10 + card.attribute(cuda::capability_minor)),
-        target_(wanted != nullptr ? *wanted : own_target(generation_)),
+        target_(wanted != nullptr ? *wanted : own_target(card)),
         name_(wanted != nullptr ? "gpu:" + wanted->name : "gpu") {
     // Code for an architecture such as sm_90a runs on that one alone.
-    const bool portable = target_.generation < generation_ && !target_.architecture.ends_with('a');
-    if (target_.vendor != Vendor::nvidia || (target_.generation != generation_ && !portable)) {
-      throw Error({}, "GPU {} is sm_{}, and cannot run code for {}", card.number, generation_, target_.name)
+    const bool portable = target_.vendor == Vendor::nvidia && target_.generation <= card.generation &&
+                          !target_.architecture.ends_with('a');
+    if (target_.name != card.architecture && !portable) {
+      throw Error({}, "GPU {} is {}, and cannot run code for {}", card.number, card.architecture, target_.name)
           .help("the device emulate:{} can", target_.name);
     }
+    if (portable && target_.generation < card.generation)
+      target_.shared_bytes = std::min(target_.shared_bytes, card.attribute(cuda::most_shared_bytes));
   }
 
   std::string name() const override { return name_; }
   const Target* target() const override { return &target_; }
-  int cores() const override { return cores_; }
+  int cores() const override { return card_.cores; }
   int memory() const override { return card_.number; }
 
   std::optional<Rates> rates() const override {
     constexpr double transfers_per_cycle = 2;
-    return Rates{generation_, 1e3 * card_.attribute(cuda::clock_khz),
+    if (card_.driver.is_hip) return std::nullopt;
+    return Rates{card_.generation, 1e3 * card_.attribute(cuda::clock_khz),
                  1e3 * card_.attribute(cuda::memory_clock_khz) * transfers_per_cycle *
                      card_.attribute(cuda::memory_bus_bits) / CHAR_BIT};
   }
@@ -261,7 +293,12 @@ class Gpu final : public Device {
 
   void copy(void* to, const void* from, size_t bytes, Stream stream) override {
     const Card::Current current(card_);
-    if (bytes > 0) card_.check(card_.driver.copy(to, from, bytes, stream), "copy a tensor");
+    const cuda::Driver& driver = card_.driver;
+    if (bytes > 0) {
+      card_.check(driver.is_hip ? driver.hip_copy(to, from, bytes, cuda::infer_direction, stream)
+                                : driver.copy(to, from, bytes, stream),
+                  "copy a tensor");
+    }
     synchronize(stream);
   }
 
@@ -273,12 +310,14 @@ class Gpu final : public Device {
 
   std::string toolchain() const override {
     const Environment& set = environment();
-    return text("sm_{} CUDA {} {}", generation_, newest_cuda(),
-                join({set.library_path, set.cuda_home, set.cuda_path, set.virtual_env, set.conda_prefix}, "\n"));
+    return text(
+        "{} driver {} {}", card_.architecture, newest_cuda(),
+        join({set.library_path, set.cuda_home, set.cuda_path, set.rocm_path, set.virtual_env, set.conda_prefix}, "\n"));
   }
 
   Image build(const DeviceSource& source, const PrintOptions& options) override {
-    const CompileOptions wanted{options.fma, target_.generation != generation_, newest_cuda()};
+    const CompileOptions wanted{options.fma, !card_.driver.is_hip && target_.generation != card_.generation,
+                                newest_cuda()};
     const std::string compiler = compiler_path(target_, wanted);
     return {compile_cached(source.text, target_, wanted).image, compiler, file_stamp(compiler)};
   }
@@ -294,13 +333,24 @@ class Gpu final : public Device {
     return version / 1000;
   }
 
-  static const Target& own_target(int generation) {
-    const std::string name = text("sm_{}", generation);
-    return std::ranges::count(target_names(), name) > 0 ? target_named(name) : portable_target();
+  /// An NVIDIA card that is not in the table takes the latest earlier target whose code it can run.
+  static Target own_target(Card& card) {
+    std::optional<Target> nearest;
+    for (const std::string& name : target_names()) {
+      const Target& target = target_named(name);
+      if (name == card.architecture) return target;
+      if (target.vendor == Vendor::nvidia && target.generation < card.generation && !target.architecture.ends_with('a'))
+        nearest = target;
+    }
+    if (!nearest) {
+      throw Error({}, "GPU {} is {}, which tilec has no target for", card.number, card.architecture)
+          .help("the targets are {}, and any later NVIDIA card", join(target_names()));
+    }
+    nearest->shared_bytes = card.attribute(cuda::most_shared_bytes);
+    return *nearest;
   }
 
   Card& card_;
-  int cores_, generation_;
   Target target_;
   std::string name_;
 };
@@ -314,7 +364,7 @@ Device& gpu(int number, const Target* target) {
   if (target == nullptr && usual != nullptr && usual->memory() == number) return *usual;
   const Installation& installed = installation();
   if (!installed.driver || installed.gpus == 0) {
-    throw Error({}, "there is no CUDA GPU: {}", installed.trouble).help("the devices cpu and emulate:TARGET need none");
+    throw Error({}, "there is no GPU: {}", installed.trouble).help("the devices cpu and emulate:TARGET need none");
   }
   if (number < 0 || number >= installed.gpus) {
     throw Error({}, "there is no GPU {}: they are numbered from 0 to {}", number, installed.gpus - 1);

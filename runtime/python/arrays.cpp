@@ -49,19 +49,22 @@ nb::object shape_of(const jit::TensorView& view) {
   return shape;
 }
 
-std::optional<int> gpu_holding(nb::handle array) {
+std::optional<DLDevice> gpu_holding(nb::handle array) {
   const nb::object place = array.attr("__dlpack_device__")();
   const int kind = nb::cast<int>(place[0].attr("__index__")());
-  return kind == kDLCUDA || kind == kDLCUDAManaged ? std::optional(nb::cast<int>(place[1])) : std::nullopt;
+  if (kind != kDLCUDA && kind != kDLCUDAManaged && kind != kDLROCM) return std::nullopt;
+  return DLDevice{static_cast<DLDeviceType>(kind), nb::cast<int>(place[1])};
 }
 
 jit::Stream stream_from(nb::handle number) { return std::bit_cast<jit::Stream>(nb::cast<uintptr_t>(number)); }
 
 nb::object export_capsule(nb::handle array, std::optional<jit::Stream> waiting) {
-  constexpr intptr_t no_wait = -1, default_stream = 1;
+  constexpr intptr_t no_wait = -1;
   nb::object stream = nb::none();
-  if (gpu_holding(array))
+  if (const std::optional<DLDevice> gpu = gpu_holding(array)) {
+    const intptr_t default_stream = gpu->device_type == kDLROCM ? 0 : 1;
     stream = nb::int_(waiting ? std::max(std::bit_cast<intptr_t>(*waiting), default_stream) : no_wait);
+  }
   try {
     return array.attr("__dlpack__")("stream"_a = stream,
                                     "max_version"_a = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
@@ -157,12 +160,14 @@ class Torch final : public ArrayLibrary {
 
   jit::Stream current_stream(nb::handle array) const override {
     if (!is_direct(array)) {
-      const std::optional<int> gpu = gpu_holding(array);
-      return gpu ? stream_from(torch_.attr("cuda").attr("current_stream")(*gpu).attr("cuda_stream")) : nullptr;
+      const std::optional<DLDevice> gpu = gpu_holding(array);
+      return gpu ? stream_from(torch_.attr("cuda").attr("current_stream")(gpu->device_id).attr("cuda_stream"))
+                 : nullptr;
     }
     const DLDevice device = describe(array).device;
     void* stream = nullptr;
-    if (device.device_type == kDLCUDA && exchange_->current_work_stream(kDLCUDA, device.device_id, &stream) != 0) {
+    if ((device.device_type == kDLCUDA || device.device_type == kDLROCM) &&
+        exchange_->current_work_stream(device.device_type, device.device_id, &stream) != 0) {
       throw nb::python_error();
     }
     return stream;

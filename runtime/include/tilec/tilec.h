@@ -122,7 +122,7 @@ class Module {
   std::shared_ptr<const jit::Module> module_;
 };
 
-/// How many CUDA GPUs there are: 0 where there is no driver.
+/// How many GPUs there are: 0 where there is no driver.
 int gpu_count();
 
 /// Waits for a GPU's stream. Throws if a kernel's own check failed there, with the file and line.

@@ -34,7 +34,11 @@ int cuDriverGetVersion(int* version) { return give(version, std::getenv("OLD_DRI
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   constexpr int major = 75;
   constexpr int minor = 76;
-  return give(value, attribute == major ? 9 : attribute == minor ? 0 : 132);
+  constexpr int most_shared_bytes = 97;
+  const char* chosen = std::getenv("GENERATION");
+  const int generation = chosen != nullptr ? std::stoi(chosen) : 90;
+  if (attribute == most_shared_bytes) return give(value, 48 << 10);
+  return give(value, attribute == major ? generation / 10 : attribute == minor ? generation % 10 : 132);
 }
 
 int cuDevicePrimaryCtxRetain(int** context, int device) {

@@ -1,0 +1,61 @@
+// Cards other than the one at hand, through stand-in drivers.
+#include "api/machine.h"
+#include "jit/system.h"
+#include "tree/text.h"
+
+namespace tilec::test {
+namespace {
+
+void install_amd_card(Machine& machine, const std::string& architecture) {
+  // The emulator needs a compiler; the last LD_LIBRARY_PATH hides the stand-in for NVIDIA's driver.
+  const std::string programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  machine.variables = text(R"(PATH="$PATH" LD_LIBRARY_PATH='{}/stand-in-hip' CUDA_VISIBLE_DEVICES= ARCHITECTURE={})",
+                           programs, architecture);
+}
+
+TEST_CASE("a product runs through HIP, and the second time from the cache") {
+  for (const char* architecture : {"gfx942", "gfx1201"}) {
+    Machine machine;
+    install_amd_card(machine, architecture);
+    const std::string command =
+        "run " TILEC_SOURCE_DIR "/samples/matmul.tile -k matmul M=70 N=40 K=136 --device gpu --check";
+    CHECK(machine.tilec(command).origin() == "compiled");
+    CHECK(machine.tilec(command).count(": compiled ") == 0);
+  }
+}
+
+TEST_CASE("a check that fails on an AMD card is reported at its line") {
+  Machine machine;
+  install_amd_card(machine, "gfx90a");
+  machine.write("stray.tile",
+                "kernel stray(x: f32[N]) -> (y: f32[N]) {\n parallel n in tiles(N) { y[n] = x[n * n]; } }");
+  const Transcript failed = machine.tilec("run stray.tile N=9 --device gpu", 1);
+  CHECK_MESSAGE(failed.count("stray.tile:2:") == 1, failed.text);
+  CHECK(failed.count("out of range") == 1);
+}
+
+TEST_CASE("an AMD card that is not in the table is refused by name") {
+  Machine machine;
+  install_amd_card(machine, "gfx906");
+  CHECK(machine.tilec("run kernel.tile N=9 --device gpu", 1).count("GPU 0 is gfx906, which") == 1);
+  install_amd_card(machine, "gfx942");
+  CHECK(machine.tilec("run kernel.tile N=9 --device gpu:sm_80", 1).count("cannot run code for sm_80") == 1);
+}
+
+TEST_CASE("an NVIDIA card that is not in the table takes an earlier target, within its own limits") {
+  Machine machine;
+  machine.variables = "GENERATION=103";
+  machine.tilec("compile " TILEC_SOURCE_DIR "/samples/matmul.tile -k matmul M=4096 N=4096 K=4096 -o matmul.ptx");
+  const std::string ptx = jit::read_file(machine.root / "matmul.ptx");
+  CHECK(ptx.find(".target sm_89") != std::string::npos);
+  machine.write("large.tile",
+                "kernel large(x: f32[1]) -> (y: f32[1]) { parallel i in 1 { temp t: f32[16384] = 0; t[i] = x[i]; y[i] "
+                "= t[i]; } }");
+  const Transcript refused = machine.tilec("compile large.tile -o large.ptx", 1);
+  CHECK_MESSAGE(refused.count("has 49152") == 1, refused.text);
+  machine.variables = "GENERATION=75";
+  CHECK(machine.tilec("run kernel.tile N=9 --device gpu", 1).count("GPU 0 is sm_75, which") == 1);
+}
+
+}  // namespace
+}  // namespace tilec::test

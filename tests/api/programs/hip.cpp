@@ -1,0 +1,127 @@
+// Stands in for libamdhip64.so.6 and libhiprtc.so.6. It has one card of the architecture in $ARCHITECTURE. A binary is
+// the source itself, and launches run it in the emulator.
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <string>
+
+#include "emulator/emulator.h"
+
+namespace {
+
+namespace emulator = tilec::emulator;
+
+constexpr int invalid_value = 1, launch_failure = 719;
+
+struct Function {
+  const emulator::Program* program;
+  std::string name;
+};
+
+std::deque<std::string> sources;
+std::deque<emulator::Program> modules;
+std::deque<Function> functions;
+std::map<void*, size_t> allocations;
+
+std::string architecture() {
+  const char* name = std::getenv("ARCHITECTURE");
+  return name != nullptr ? name : "gfx942";
+}
+
+template <class T>
+int give(T* result, T value) {
+  *result = value;
+  return 0;
+}
+
+int allocate(void** memory, size_t bytes) {
+  allocations[*memory = std::aligned_alloc(256, (bytes + 255) / 256 * 256)] = bytes;
+  return 0;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int hiprtcVersion(int* major, int* minor) { return give(major, 6) + give(minor, 3); }
+int hiprtcCreateProgram(std::string** program, const char* source) {
+  return give(program, &sources.emplace_back(source));
+}
+int hiprtcDestroyProgram() { return 0; }
+int hiprtcGetProgramLogSize(std::string* /*program*/, size_t* size) { return give<size_t>(size, 0); }
+int hiprtcGetCodeSize(std::string* program, size_t* size) { return give(size, program->size()); }
+
+int hiprtcGetCode(std::string* program, char* code) {
+  program->copy(code, program->size());
+  return 0;
+}
+
+int hiprtcCompileProgram(std::string* /*program*/, int count, const char** options) {
+  for (int i = 0; i < count; ++i) {
+    if (options[i] == "--offload-arch=" + architecture()) return 0;
+  }
+  std::abort();  // as HIPRTC does, on a name that it does not know
+}
+
+int hipInit(unsigned flags) { return flags == 0 ? 0 : invalid_value; }
+int hipDriverGetVersion(int* version) { return give(version, 60342134); }
+int hipDrvGetErrorName(int /*status*/, const char** name) { return give(name, "hipErrorUnknown"); }
+int hipDrvGetErrorString(int /*status*/, const char** words) { return give(words, "unknown error"); }
+int hipGetDeviceCount(int* count) { return give(count, 1); }
+int hipDeviceGet(int* device, int number) { return give(device, number); }
+int hipGetDevice(int* device) { return give(device, 0); }
+int hipSetDevice(int device) { return device == 0 ? 0 : invalid_value; }
+int hipThreadExchangeStreamCaptureMode() { return 0; }
+int hipStreamSynchronize() { return 0; }
+
+int hipGetDevicePropertiesR0600(char* properties, int /*device*/) {
+  constexpr int cores = 4, cores_offset = 388, name_offset = 1160, size = 1472;
+  std::memset(properties, 0, size);
+  std::memcpy(properties + cores_offset, &cores, sizeof cores);
+  (architecture() + ":sramecc+:xnack-").copy(properties + name_offset, 255);
+  return 0;
+}
+
+int hipMemPoolCreate(void** pool) { return give<void*>(pool, &allocations); }
+int hipMemPoolSetAttribute() { return 0; }
+int hipMallocFromPoolAsync(void** memory, size_t bytes) { return allocate(memory, bytes); }
+int hipHostMalloc(void** memory, size_t bytes) { return allocate(memory, bytes); }
+int hipHostGetDevicePointer(void** on_device, void* on_host) { return give(on_device, on_host); }
+
+int hipFreeAsync(void* memory) {
+  if (allocations.erase(memory) == 0) std::abort();
+  std::free(memory);
+  return 0;
+}
+
+int hipMemcpyAsync(void* to, const void* from, size_t bytes, int kind) {
+  constexpr int inferred = 4;
+  std::memcpy(to, from, bytes);
+  return kind == inferred ? 0 : invalid_value;
+}
+
+int hipModuleLoadDataEx(emulator::Program** module, const char* image) {
+  const bool is_rdna = architecture().starts_with("gfx1");
+  return give(module, &modules.emplace_back(image, is_rdna ? emulator::Vendor::amd_wave32 : emulator::Vendor::amd));
+}
+
+int hipModuleGetFunction(Function** function, const emulator::Program* module, const char* name) {
+  return give(function, &functions.emplace_back(Function{module, name}));
+}
+
+int hipModuleLaunchKernel(const Function* function, unsigned blocks, unsigned /*y*/, unsigned /*z*/, int threads,
+                          unsigned /*y*/, unsigned /*z*/, int shared_bytes, void* /*stream*/, void** parameters) {
+  std::vector<emulator::Buffer> buffers;
+  buffers.reserve(allocations.size());
+  for (const auto& [memory, bytes] : allocations) buffers.push_back({memory, bytes});
+  try {
+    function->program->launch(function->name, blocks, threads, shared_bytes, parameters, buffers);
+  } catch (const emulator::Trap&) {
+    return launch_failure;
+  }
+  return 0;
+}
+}
+#pragma GCC visibility pop
