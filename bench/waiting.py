@@ -171,7 +171,7 @@ def emit_rows(program: Path, folder: Path) -> None:
 
 
 def amd_rows(program: Path, folder: Path) -> None:
-    os.environ["TILEC_CACHE_DIR"] = os.devnull  # where nothing can be kept
+    os.environ.update(TILEC_CACHE_SIZE="0", TILEC_CACHE_URL="")
     for target in "gfx942", "gfx1100":
         sample = SAMPLES / "packed.tile", "-k", "pack", "M=100", "N=250"
         seconds, _, printed = run_program(program, "compile", *sample, "--target", target, "-o", folder / "k.hsaco")

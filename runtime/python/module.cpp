@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <mutex>
 
 #include "python/shapes.h"
 
@@ -131,8 +130,9 @@ class BoundKernel {
   const Declaration& declaration() const { return plain_.declaration(); }
 
   std::vector<std::string> schedules() const {
-    const std::scoped_lock lock(chosen_->mutex);
-    return chosen_->schedules;
+    std::vector<std::string> all;
+    for (const auto& [defines, function] : functions_) std::ranges::copy(function.schedules(), std::back_inserter(all));
+    return all;
   }
 
  private:
@@ -174,22 +174,12 @@ class BoundKernel {
     if (const auto known = functions_.find(defines); known != functions_.end()) return known->second;
     jit::Options options = plain_.options();
     options.defines = defines;
-    options.printed = [chosen = chosen_](const Variant& variant, const DeviceSource& /*source*/, double /*seconds*/) {
-      const std::scoped_lock lock(chosen->mutex);
-      chosen->schedules.push_back(variant.schedule);
-    };
     return functions_.try_emplace(defines, plain_.module(), declaration().name, options).first->second;
   }
-
-  struct Chosen {
-    std::mutex mutex;
-    std::vector<std::string> schedules;
-  };
 
   jit::Function plain_;
   const Target* target_;
   std::map<Defines, jit::Function> functions_;  // guarded by the interpreter's lock
-  std::shared_ptr<Chosen> chosen_ = std::make_shared<Chosen>();
 };
 
 /// Keeps each kernel once it is named, and so its compiled variants.
