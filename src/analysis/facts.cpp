@@ -59,10 +59,10 @@ bool Facts::ask(const Expr& condition, Assume needed) {
 }
 
 bool Facts::holds_of_size(const Expr& condition) {
-  const size_t before = assumptions_.size();
-  const bool holds = ask(condition, Assume::sizes);
-  assumes_sizes_ |= assumptions_.size() > before;
-  return holds;
+  if (!knows(condition)) return false;
+  const Expr closed = substitute(condition, definitions_);
+  if (evaluate(closed, sample_).i != 0) useful_sizes_.push_back(closed);
+  return ask(condition, Assume::sizes);
 }
 
 bool Facts::likely(const Expr& condition) {

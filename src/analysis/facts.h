@@ -39,7 +39,7 @@ class Facts {
 
   const std::vector<Expr>& assumptions() const { return assumptions_; }
   const std::vector<Expr>& choices() const { return choices_; }
-  bool assumes_sizes() const { return assumes_sizes_; }
+  const std::vector<Expr>& useful_sizes() const { return useful_sizes_; }
 
  private:
   bool ask(const Expr& condition, Assume needed);
@@ -51,8 +51,7 @@ class Facts {
   std::unordered_map<Symbol, bool> is_extent_;
   std::unordered_map<Symbol, std::pair<int64_t, int64_t>> ranges_;
   ExprMap<bool> assumed_, chosen_;
-  std::vector<Expr> assumptions_, choices_;
-  bool assumes_sizes_ = false;
+  std::vector<Expr> assumptions_, choices_, useful_sizes_;
 };
 
 }  // namespace tilec

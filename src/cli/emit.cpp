@@ -60,29 +60,41 @@ class Family {
     return {alternative(std::move(variant))};
   }
 
-  /// For large, dense tensors. A kernel that gains from a bound on a size, as one does that keeps a row on chip, gets a
-  /// variant for each power of two that it gains from, the tightest first, and then one for any size.
-  Alternatives for_dense() const {
-    constexpr int64_t shortest_row = 1024;
+  /// For large, dense tensors. A kernel that gains from a bound on its rows, which it then keeps on chip, gets a
+  /// variant for each power of two that it gains from, the tightest first. The last variant takes any size.
+  Alternatives for_dense(std::launch policy) const {
+    constexpr int64_t shortest_row = 1 << 10;
+    constexpr int64_t longest_row = 1 << 17;
     jit::Recipe recipe = subject_->recipe;
-    const int64_t usual_length = recipe.row_length;
-    Variant usual = translate(recipe, Assume::sizes);
-    if (!usual.assumes_sizes) return {alternative(std::move(usual))};
-    Alternatives all;
-    for (recipe.row_length = shortest_row;; recipe.row_length *= 2) {
-      Variant variant = recipe.row_length == usual_length ? usual : translate(recipe, Assume::sizes);
-      const bool is_last = !variant.assumes_sizes;
-      all.push_back(alternative(std::move(variant)));
-      if (is_last) return all;
-      if (recipe.row_length > usual_length && are_alike(all.back(), all[all.size() - 2])) break;
+    Variant any_size = translate(recipe, Assume::layout);
+    std::vector<std::future<Variant>> pending;
+    if (gains_from_short_rows(any_size)) {
+      for (recipe.row_length = shortest_row; recipe.row_length <= longest_row; recipe.row_length *= 2) {
+        pending.push_back(std::async(policy, &Family::translate, this, recipe, Assume::sizes));
+      }
     }
-    all.push_back(alternative(translate(subject_->recipe, Assume::layout)));
+    Alternatives all;
+    for (std::future<Variant>& next : pending) {
+      if (Variant variant = next.get(); gains_from_short_rows(variant)) all.push_back(alternative(std::move(variant)));
+    }
+    all.push_back(alternative(std::move(any_size)));
     return all;
   }
 
   Alternatives for_any() const { return {alternative(translate(subject_->recipe, Assume::nothing))}; }
 
  private:
+  /// Whether it has a use for a limit on some tensor's last dimension.
+  bool gains_from_short_rows(const Variant& variant) const {
+    for (const auto& [tensor, scalar, usual] : checked_.arguments) {
+      if (!tensor || tensor->extents.empty()) continue;
+      for (const Expr& condition : variant.useful_sizes) {
+        if (condition->op == Op::le && same(condition->args[0], ref(tensor->extents.back()))) return true;
+      }
+    }
+    return false;
+  }
+
   Variant translate(const jit::Recipe& recipe, Assume assume) const {
     Variant variant = jit::typical_variant(subject_->function, checked_, recipe, *target_, assume);
     job_->report("schedule", 0, [&] { return variant.schedule; });
@@ -115,7 +127,7 @@ void emit(Job& job) {
       const Family family(job, subjects[i], kernels[i], *target);
       for (const Sizes& shape : job.shapes())
         pending[i].push_back(std::async(policy, &Family::for_shape, family, shape));
-      pending[i].push_back(std::async(policy, &Family::for_dense, family));
+      pending[i].push_back(std::async(policy, &Family::for_dense, family, policy));
       pending[i].push_back(std::async(policy, &Family::for_any, family));
     }
   }

@@ -24,7 +24,7 @@ class Translator {
       throw;
     }
     report();
-    return {std::move(kernel_), facts_.assumptions(), facts_.choices(), description_, facts_.assumes_sizes()};
+    return {std::move(kernel_), facts_.assumptions(), facts_.choices(), description_, facts_.useful_sizes()};
   }
 
  private:

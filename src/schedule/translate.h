@@ -19,11 +19,11 @@ struct TranslateOptions {
 
 /// A kernel compiled for some arguments. Both lists of conditions are over the symbols that `sample` gives values to.
 struct Variant {
-  Kernel kernel;                  // its body is the launch plan, and its Launches are in the threads form
-  std::vector<Expr> assumptions;  // the variant is right only where these hold
-  std::vector<Expr> choices;      // where these hold too, translating again would give this same variant
-  std::string schedule;           // every choice made, as the lines of a `schedule`
-  bool assumes_sizes = false;     // whether it relies on more than Assume::layout allows
+  Kernel kernel;                        // its body is the launch plan, and its Launches are in the threads form
+  std::vector<Expr> assumptions;        // the variant is right only where these hold
+  std::vector<Expr> choices;            // where these hold too, translating again would give this same variant
+  std::string schedule;                 // every choice made, as the lines of a `schedule`
+  std::vector<Expr> useful_sizes = {};  // the conditions on sizes that Assume::sizes does, or would, let it rely on
 };
 
 Variant translate(const Kernel& checked, const Target& target, const TranslateOptions& options);
