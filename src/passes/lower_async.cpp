@@ -166,7 +166,7 @@ void Lowering::tma_load(const Store& store, Block& out) {
          });
 }
 
-/// Each warp writes a piece into one of its own boxes while TMA reads the other.
+/// Each warp writes a piece into one of its own boxes while TMA reads the other. The mask picks whole pieces.
 void Lowering::tma_store(const Store& store, const Layout& layout, Block& out) {
   const Access destination{store.tensor, store.indices, store.mask, true};
   const Box box = *box_of(destination, bounds_);
@@ -175,7 +175,7 @@ void Lowering::tma_store(const Store& store, const Layout& layout, Block& out) {
   const int64_t boxes = *integer_value(store.staging->shape[1]);
   const Expr map = tensor_map(destination, box, piece.rows, piece.outer, placed.storage);
   const std::vector<Expr> corner = tma_corner(box, out);
-  repeat("piece", 0, count_of(layout.registers) / piece.registers, 1, out, [&](const Expr& number, Block& body) {
+  const auto send = [&](const Expr& number, Block& body) {
     const Expr first = number * piece.registers;
     const Expr which = boxes == 1 ? integer(0) : number % boxes;
     call(text("tma_store_wait<{}>", boxes - 1), {}, body);
@@ -197,6 +197,13 @@ void Lowering::tma_store(const Store& store, const Layout& layout, Block& out) {
     }
     when(elected(), body, [&](Block& then) { call(text("tma_store_{}d", corner.size()), args, then); });
     call("tma_store_commit", {}, body);
+  };
+  repeat("piece", 0, count_of(layout.registers) / piece.registers, 1, out, [&](const Expr& number, Block& body) {
+    const Expr is_picked = rewrite(store.mask, [&](const Expr& part) {
+      return part->op == Op::axis_index ? coordinate(piece.walk.registers, number * piece.registers, part->axis())
+                                        : nullptr;
+    });
+    when(is_picked, body, [&](Block& then) { send(number, then); });
   });
 }
 

@@ -205,12 +205,36 @@ void defer_products(Block& block) {
   block = std::move(out);
 }
 
+/// A sum of zeros that a loop's product is the first to touch is never cleared: the first trip overwrites it.
+void start_sums_in_loops(Block& block, Facts& facts) {
+  for (size_t i = 0; i < block.size(); ++i) {
+    const auto* let = block[i].as<Let>();
+    if (let == nullptr || !block[i].layout || !same(let->value, zero(let->value->type))) continue;
+    const Symbol sum = let->symbol;
+    const auto touches = [&](const Stmt& stmt) {
+      const Effects effects(stmt);
+      return effects.read.contains(sum) || effects.assigned.contains(sum);
+    };
+    const auto user = std::find_if(block.begin() + static_cast<ptrdiff_t>(i) + 1, block.end(), touches);
+    auto* loop = user == block.end() ? nullptr : user->as<Loop>();
+    if (loop == nullptr || Effects(loop->body).breaks) continue;
+    const auto first = std::find_if(loop->body.begin(), loop->body.end(), touches);
+    auto* product = first->as<Product>();
+    if (product == nullptr || !product->instruction->is_asynchronous() || mentions(product->a, sum)) continue;
+    const Expr has_trips = less(loop->from, loop->to);
+    if (!facts.knows(has_trips) || !facts.holds(has_trips)) continue;
+    product->accumulate = both(product->accumulate, less(loop->from, ref(loop->index)));
+    block[i].node = Array{sum, 0};
+  }
+}
+
 }  // namespace
 
 void overlap_products(Kernel& kernel, const Context& context) {
   each_launch(kernel, [&](Launch& launch) {
     each_block(launch.body, await_products);
     if (context.schedule.at(launch.number).overlaps) each_block(launch.body, defer_products);
+    each_block(launch.body, [&](Block& block) { start_sums_in_loops(block, context.facts); });
   });
 }
 

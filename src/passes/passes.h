@@ -48,6 +48,7 @@ void coalesce_copies(Kernel& kernel, const Context& context);
 void stream_copies(Kernel& kernel, const Context& context);
 void specialize_warps(Kernel& kernel, const Context& context);
 void overlap_products(Kernel& kernel, const Context& context);
+void defer_stores(Kernel& kernel, const Context& context);
 void allocate_storage(Kernel& kernel, const Context& context);
 void peel_loops(Kernel& kernel, const Context& context);
 void skip_idle_warps(Kernel& kernel, const Context& context);

@@ -21,6 +21,7 @@ constexpr std::array kMiddle{
     Pass{"stream",      stream_copies,       Form::laid_out},
     Pass{"specialize",  specialize_warps,    Form::laid_out},
     Pass{"overlap",     overlap_products,    Form::laid_out},
+    Pass{"defer",       defer_stores,        Form::laid_out},
     Pass{"allocate",    allocate_storage,    Form::laid_out},
 };
 constexpr std::array kLate{

@@ -36,7 +36,7 @@ struct BlockSchedule {
   std::vector<std::string> order;  // of the block's variables, slowest first; empty: as written
   int group = 1;                   // runs of the next to last variable that are walked together
   bool keeps_operands = true;      // a product's row operand that its loop does not change stays in registers
-  bool overlaps = true;            // a loop's last products may run under the next trip's work
+  bool overlaps = true;            // products may be put off to the next trip, and stores to the next run
 };
 
 /// By `Parallel::number`.

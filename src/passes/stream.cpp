@@ -211,6 +211,7 @@ class StoreStreamer {
     const int boxes = count_of(layout.registers) / piece->registers % 2 == 0 ? 2 : 1;
     const Stmt direct = stmt;
     store.via = Via::tma;
+    store.mask = boolean(true);
     store.staging =
         make_tensor({.name = store.tensor->name + "_boxes",
                      .type = store.tensor->type,

@@ -125,5 +125,23 @@ TEST_CASE("whole tiles of a ragged range leave through TMA, and the last one sto
   check(rows, {{"x", x}, {"w", w}, {"at", list(i32, {5, 170})}}, {{"y", y}}, {.exact = true});
 }
 
+TEST_CASE("a run's result leaves under the next run's products, however few trips those take") {
+  const Function product = kernel(R"(
+    kernel product(x: f16[B, M, K], w: f16[K, N]) -> (y: f32[B, M, N]) {
+      parallel b in B, m in tiles(M, 64), n in tiles(N, 64) {
+        var acc: f32[m, n] = 0;
+        for k in tiles(K, 16) { acc += dot[k](x[b, m, k], w[k, n]); }
+        y[b, m, n] = acc + f32(b);
+      }
+    })");
+  CHECK(emits(product, {{"B", 8}, {"M", 4096}, {"N", 4096}, {"K", 4096}}, "y_held"));
+  for_shapes<1>({{dense, {16}}, {dense, {32}}, {dense, {72}}}, [&](Placement placement, int K) {
+    const Array x = whole(f16, {5, 100, K}, -2, 2, 1), w = whole(f16, {K, 136}, -2, 2, 2);
+    const Array y = table(f32, {5, 100, 136},
+                          [&](int b, int m, int n) { return b + sum(K, [&](int k) { return x(b, m, k) * w(k, n); }); });
+    check(product, {{"x", x}, {"w", w}}, {{"y", y}}, {.placement = placement, .exact = true});
+  });
+}
+
 }  // namespace
 }  // namespace tilec::test
