@@ -213,3 +213,11 @@ DEVICE void mul_pair(f16* to, const f16* a, const f16* b) {
 DEVICE void mul_pair(bf16* to, const bf16* a, const bf16* b) {
   asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
 }
+
+// Gives COUNT registers a use that never runs, as every grid has one row. If a product in a loop is their only use,
+// ptxas 13.0 lets another product of the same shape overwrite them with its own operand.
+template <int COUNT> DEVICE void protect(const void* registers) {
+  if (gridDim.y != 2) return;
+#pragma unroll
+  for (int i = 0; i < COUNT; ++i) *(volatile u32*)shared_at(shared_base()) = word((const u32*)registers + i);
+}

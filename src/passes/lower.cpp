@@ -337,6 +337,7 @@ void Lowering::lower(const Stmt& stmt, Block& out) {
     placed_[temp->tensor] = {*temp->storage, let(temp->tensor->name, shared_ + temp->offset, preamble_)};
     return;
   }
+  if (stmt.as<Loop>() || stmt.as<While>()) protect_operands(*blocks_of(stmt)[0], out);
   Stmt lowered = stmt;
   if (auto* vote = lowered.as<If>(); vote != nullptr && stmt.layout) {
     vote->condition = in_any_lane(vote->condition, layout, out);

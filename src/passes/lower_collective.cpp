@@ -157,6 +157,19 @@ void Lowering::multiply(const Product& product, const Layout& layout, Block& out
   });
 }
 
+/// Before a loop, for the operands that its asynchronous products keep in registers.
+void Lowering::protect_operands(const Block& loop, Block& out) {
+  each_stmt(loop, [&](const Stmt& stmt) {
+    const auto* product = stmt.as<Product>();
+    if (product == nullptr || !product->instruction->is_asynchronous() || product->a->op != Op::ref) return;
+    const Symbol& operand = product->a->symbol();
+    const auto tile = tiles_.find(operand);
+    if (tile == tiles_.end() || operand->is_mutable || !protected_.insert(operand).second) return;
+    call(text("protect<{}>", count_of(tile->second.layout.registers) * bytes_of(operand->type) / 4),
+         {address(tile->second.array, integer(0))}, out);
+  });
+}
+
 void Lowering::pin(const Symbol& symbol, Block& out) {
   const Tile& tile = tiles_.at(symbol);
   call(text("pin<{}>", count_of(tile.layout.registers) * bytes_of(symbol->type) / 4), {address(tile.array, integer(0))},

@@ -85,6 +85,7 @@ class Lowering {
   void scan(const Fold& fold, const Layout& layout, Block& out);
   void multiply(const Product& product, const Layout& layout, Block& out);
   void multiply_asynchronously(const Product& product, const Layout& layout, Block& out);
+  void protect_operands(const Block& loop, Block& out);
   void pin(const Symbol& symbol, Block& out);
 
   // lower_async.cpp
@@ -107,7 +108,7 @@ class Lowering {
   Symbol failed_, failure_record_;
   bool has_roles_ = false, has_tma_stores_ = false;
   Tensors read_by_threads_;
-  Symbols read_;
+  Symbols read_, protected_;
   Symbols changed_, sums_;  // variables that are written again, and what Products add to
   ExprMap<Expr> thread_offsets_;
   std::unordered_map<Symbol, Tile> tiles_;

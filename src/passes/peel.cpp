@@ -100,7 +100,7 @@ class Peeler {
     Block part{stmt_};
     Loop& loop = *part[0].as<Loop>();
     loop.from = from;
-    loop.to = to;
+    loop.to = bounds_.interval(to).hi <= bounds_.interval(loop_.to + loop_.step).hi ? to : minimum(to, loop_.to);
     if (!known.empty()) {
       // With no masks and no stores between them, two trips' loads are in flight together.
       if (loop.unroll == 0 && !has_products(loop) && body_.stored.empty()) loop.unroll = 2;

@@ -67,6 +67,55 @@ TEST_CASE("a product runs under the making of its next operand") {
   });
 }
 
+// Only a card shows the fault that this guards against, which is in ptxas.
+TEST_CASE("an operand kept in registers outlasts another product of the same shape") {
+  const Function chain = kernel(R"(
+    kernel chain(x: f16[128, 64], a: f16[256, 64], b: f16[256, 64]) -> (y: f32[128, 64]) {
+      parallel m in tiles(128, 128) {
+        axis k in 64, j in 64;
+        var acc: f32[m, j] = 0;
+        for n in tiles(256, 64) { acc += dot[n](f16(dot[k](x[m, k], a[n, k])), b[n, j]); }
+        y[m, j] = acc;
+      }
+    }
+    schedule chain { n.stages = 1; warps = 8; })");
+  CHECK(emits(chain, {}, "protect<16>("));
+  const Array x = whole(f16, {128, 64}, -2, 2, 1);
+  const Array a = whole(f16, {256, 64}, -2, 2, 2), b = whole(f16, {256, 64}, -2, 2, 3);
+  const Array hidden =
+      table(f32, {128, 256}, [&](int m, int n) { return sum(64, [&](int k) { return x(m, k) * a(n, k); }); });
+  const Array y =
+      table(f32, {128, 64}, [&](int m, int j) { return sum(256, [&](int n) { return hidden(m, n) * b(n, j); }); });
+  check(chain, {{"x", x}, {"a", a}, {"b", b}}, {{"y", y}}, {.exact = true});
+}
+
+TEST_CASE("a mask with loaded bounds for each row is applied wherever one row needs it") {
+  const Function spans = kernel(R"(
+    kernel spans(x: f16[M, 64], w: f16[N, 64], lo: i64[M], hi: i32[M]) -> (y: f32[M]) {
+      parallel m in tiles(M, 128) {
+        axis k in 64;
+        var total: f32[m] = 0;
+        for n in tiles(N, 128) {
+          let all = dot[k](x[m, k], w[n, k]);
+          let seen = lo[m] <= n && n < hi[m] ? all : 0;
+          total += sum[n](seen);
+        }
+        y[m] = total;
+      }
+    })");
+  CHECK(emits(spans, {{"M", 4096}, {"N", 4096}}, "if (any_lane("));
+  const Array x = whole(f16, {128, 64}, 0, 3, 1), w = whole(f16, {400, 64}, 0, 3, 2);
+  const Array lo = table(i64, {128}, [](int m) { return m == 3 ? 1 : m == 40 ? 129 : m == 77 ? 0x1p62 : -0x1p62; });
+  const Array hi = table(i32, {128}, [](int m) { return m == 20 ? 255 : m == 127 ? 256 : 1000; });
+  const Array y = table(f32, {128}, [&](int m) {
+    return sum(400 * 64, [&](int i) {
+      const int n = i / 64;
+      return lo(m) <= n && n < hi(m) ? x(m, i % 64) * w(n, i % 64) : 0;
+    });
+  });
+  check(spans, {{"x", x}, {"w", w}, {"lo", lo}, {"hi", hi}}, {{"y", y}}, {.exact = true});
+}
+
 TEST_CASE("a warp skips a masked update only when none of its lanes needs it") {
   const Function mend = kernel(R"(
     kernel mend(x: f32[M, 64], flag: i32[M]) -> (y: f32[M, 64]) {
