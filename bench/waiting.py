@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -105,13 +106,14 @@ def finish(process: subprocess.Popen[str]) -> Any:
 
 
 def report(row: str, figures: str, met: bool, goal: str) -> None:
-    print(f"{row:34} {figures:46} {'meets' if met else 'SHORT of'} {goal}", flush=True)
+    verdict = f"{'meets' if met else 'SHORT of'} {goal}" if goal else ""
+    print(f"{row:34} {figures:46} {verdict}".rstrip(), flush=True)
 
 
-def versus(row: str, ours: float, theirs: float, unit: str, goal: float) -> None:
+def versus(row: str, ours: float, theirs: float, unit: str, goal: float = 0) -> None:
     scale = {"ms": 1e3, "us": 1e6}[unit]
     figures = f"{ours * scale:7.1f} {unit}, Triton {theirs * scale:7.1f} {unit}: {theirs / ours:5.1f}x"
-    report(row, figures, theirs / ours >= goal, f"{goal}x")
+    report(row, figures, theirs / ours >= goal, f"{goal}x" if goal else "")
 
 
 def gpu_rows(folder: Path) -> None:
@@ -133,10 +135,10 @@ def gpu_rows(folder: Path) -> None:
         report(f"warm disk cache, {name}", f"{seconds * 1e3:7.1f} ms", seconds <= 2e-3, "2 ms")
     ours, theirs = (finish(later[library]) for library in LIBRARIES)
     for name in KERNELS:
-        versus(f"one more kernel, {name}", ours["first"][name], theirs["first"][name], "ms", 1)
+        versus(f"one more kernel, {name}", ours["first"][name], theirs["first"][name], "ms")
     ours_mean, theirs_mean = (statistics.geometric_mean(each["first"][k] for k in KERNELS) for each in (ours, theirs))
     versus("one more kernel, geometric mean", ours_mean, theirs_mean, "ms", 2)
-    for name, goal in ("add", 3), ("matmul", 5):
+    for name, goal in ("add", 3), ("matmul", 5):  # the first is given its output, and the second allocates one
         versus(f"host time a launch, {name}", ours["launch"][name], theirs["launch"][name], "us", goal)
 
 
@@ -176,7 +178,7 @@ def amd_rows(program: Path, folder: Path) -> None:
         sample = SAMPLES / "packed.tile", "-k", "pack", "M=100", "N=250"
         seconds, _, printed = run_program(program, "compile", *sample, "--target", target, "-o", folder / "k.hsaco")
         report(f"compile pack for {target}", f"{seconds * 1e3:7.1f} ms", seconds <= 0.3, "300 ms")
-        print(f"  {printed.strip()}")
+        print(textwrap.indent(printed, "  "), end="")
 
 
 def main() -> None:

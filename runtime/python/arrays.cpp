@@ -49,11 +49,11 @@ nb::object shape_of(const jit::TensorView& view) {
   return shape;
 }
 
-std::optional<DLDevice> gpu_holding(nb::handle array) {
-  const nb::object place = array.attr("__dlpack_device__")();
-  const int kind = nb::cast<int>(place[0].attr("__index__")());
-  if (kind != kDLCUDA && kind != kDLCUDAManaged && kind != kDLROCM) return std::nullopt;
-  return DLDevice{static_cast<DLDeviceType>(kind), nb::cast<int>(place[1])};
+bool has_adjacent_elements(const jit::TensorView& view) {
+  for (int d = 0; d < view.rank; ++d) {
+    if (view.strides[d] == 1 && view.extents[d] > 1) return true;
+  }
+  return false;
 }
 
 jit::Stream stream_from(nb::handle number) { return std::bit_cast<jit::Stream>(nb::cast<uintptr_t>(number)); }
@@ -61,8 +61,9 @@ jit::Stream stream_from(nb::handle number) { return std::bit_cast<jit::Stream>(n
 nb::object export_capsule(nb::handle array, std::optional<jit::Stream> waiting) {
   constexpr intptr_t no_wait = -1;
   nb::object stream = nb::none();
-  if (const std::optional<DLDevice> gpu = gpu_holding(array)) {
-    const intptr_t default_stream = gpu->device_type == kDLROCM ? 0 : 1;
+  const int kind = nb::cast<int>(array.attr("__dlpack_device__")()[0].attr("__index__")());
+  if (kind == kDLCUDA || kind == kDLCUDAManaged || kind == kDLROCM) {
+    const intptr_t default_stream = kind == kDLROCM ? 0 : 1;
     stream = nb::int_(waiting ? std::max(std::bit_cast<intptr_t>(*waiting), default_stream) : no_wait);
   }
   try {
@@ -89,8 +90,8 @@ class CuPy final : public ArrayLibrary {
  public:
   explicit CuPy(nb::handle cupy) : cupy_(cupy) {}
 
-  jit::Stream current_stream(nb::handle array) const override {
-    return stream_from(cupy_.attr("cuda").attr("get_current_stream")(array.attr("device").attr("id")).attr("ptr"));
+  jit::Stream current_stream(int gpu) const override {
+    return stream_from(cupy_.attr("cuda").attr("get_current_stream")(gpu).attr("ptr"));
   }
 
   nb::object allocate(nb::handle like, const jit::TensorView& view, const std::string& /*name*/) const override {
@@ -151,38 +152,38 @@ class Torch final : public ArrayLibrary {
     if (nb::cast<int>(forward_ad_.attr(level_)) >= 0 && holds(torch_.attr("_C").attr("_is_fwd_grad_enabled")())) {
       throw Error({}, "'{}' may carry a forward-mode gradient, which this call would lose", name);
     }
-    if (holds(array.attr(is_neg_)())) {
-      throw Error({}, "'{}' is a negated view, which DLPack cannot describe", name).help("pass its resolve_neg()");
-    }
     // Autograd must notice a change to a tensor that it has saved.
     if (written) increment_version_(array);
   }
 
-  jit::Stream current_stream(nb::handle array) const override {
-    if (!is_direct(array)) {
-      const std::optional<DLDevice> gpu = gpu_holding(array);
-      return gpu ? stream_from(torch_.attr("cuda").attr("current_stream")(gpu->device_id).attr("cuda_stream"))
-                 : nullptr;
-    }
-    const DLDevice device = describe(array).device;
+  jit::Stream current_stream(int gpu) const override {
+    if (exchange_ == nullptr) return stream_from(torch_.attr("cuda").attr("current_stream")(gpu).attr("cuda_stream"));
     void* stream = nullptr;
-    if ((device.device_type == kDLCUDA || device.device_type == kDLROCM) &&
-        exchange_->current_work_stream(device.device_type, device.device_id, &stream) != 0) {
-      throw nb::python_error();
-    }
+    if (exchange_->current_work_stream(gpu_kind_, gpu, &stream) != 0) throw nb::python_error();
     return stream;
   }
 
   jit::TensorView borrow(nb::handle array, const std::string& name, bool written, std::optional<jit::Stream> waiting,
                          nb::object& owner) const override {
-    if (!waiting && is_direct(array)) return jit::view_of(describe(array), name);
-    return ArrayLibrary::borrow(array.attr("detach")(), name, written, waiting, owner);
+    const jit::TensorView view = !waiting && is_direct(array)
+                                     ? jit::view_of(describe(array), name)
+                                     : ArrayLibrary::borrow(array.attr("detach")(), name, written, waiting, owner);
+    // Asking is slow. A negated view is the imaginary part of a conjugate, so its elements are never adjacent.
+    if (!has_adjacent_elements(view) && holds(array.attr(is_neg_)())) {
+      throw Error({}, "'{}' is a negated view, which DLPack cannot describe", name).help("pass its resolve_neg()");
+    }
+    return view;
   }
 
   nb::object allocate(nb::handle like, const jit::TensorView& view, const std::string& /*name*/) const override {
     nb::handle& dtype = dtypes_[view.type];
     if (!dtype) dtype = kept(torch_.attr(dtype_name(view.type)));
-    return like.attr(new_empty_)(shape_of(view), "dtype"_a = dtype);
+    // PyTorch parses bare sizes a third faster than a tuple and a keyword.
+    if (view.rank == 0 || !nb::getattr(like, dtype_).is(dtype))
+      return like.attr(new_empty_)(shape_of(view), "dtype"_a = dtype);
+    nb::object array = nb::steal(PyObject_CallObject(nb::getattr(like, new_empty_).ptr(), shape_of(view).ptr()));
+    if (!array) throw nb::python_error();
+    return array;
   }
 
   bool shares_its_stream() const override { return true; }
@@ -201,13 +202,14 @@ class Torch final : public ArrayLibrary {
 
   nb::handle torch_;
   const DLPackExchangeAPI* exchange_ = nullptr;  // from PyTorch 2.11 on
+  DLDeviceType gpu_kind_ = torch_.attr("version").attr("hip").is_none() ? kDLCUDA : kDLROCM;
   nb::handle tensor_ = kept(torch_.attr("Tensor"));
   nb::handle parameter_ = kept(torch_.attr("nn").attr("Parameter"));
   nb::handle is_grad_enabled_ = kept(torch_.attr("is_grad_enabled"));
   nb::handle forward_ad_ = kept(torch_.attr("autograd").attr("forward_ad"));
   nb::handle increment_version_ = kept(torch_.attr("autograd").attr("graph").attr("increment_version"));
   nb::handle requires_grad_ = interned("requires_grad"), level_ = interned("_current_level"),
-             is_neg_ = interned("is_neg"), new_empty_ = interned("new_empty");
+             is_neg_ = interned("is_neg"), dtype_ = interned("dtype"), new_empty_ = interned("new_empty");
   mutable std::unordered_map<Scalar, nb::handle> dtypes_;
 };
 
@@ -262,7 +264,7 @@ const ArrayLibrary& ArrayLibrary::numpy() {
 
 void ArrayLibrary::admit(nb::handle /*array*/, const std::string& /*name*/, bool /*written*/) const {}
 
-jit::Stream ArrayLibrary::current_stream(nb::handle /*array*/) const { return nullptr; }
+jit::Stream ArrayLibrary::current_stream(int /*gpu*/) const { return nullptr; }
 
 jit::TensorView ArrayLibrary::borrow(nb::handle array, const std::string& name, bool written,
                                      std::optional<jit::Stream> waiting, nb::object& owner) const {

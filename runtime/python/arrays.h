@@ -26,8 +26,8 @@ class ArrayLibrary {
   /// Throws if the kernel's use of the array would break a rule of the library.
   virtual void admit(nb::handle array, const std::string& name, bool written) const;
 
-  /// The stream on which the library now queues work for the array's device.
-  virtual jit::Stream current_stream(nb::handle array) const;
+  /// The stream on which the library now queues work for a GPU.
+  virtual jit::Stream current_stream(int gpu) const;
 
   /// The view is valid while `owner` and the array live. With a stream to wait on, the library orders the array's
   /// pending work before what follows there.

@@ -1,6 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -31,6 +32,11 @@ jit::Value scalar_from(nb::handle value, const std::string& name) {
   throw nb::type_error(text("'{}' must be a number, not {}", name, nb::inst_name(value).c_str()).c_str());
 }
 
+/// Of a tuple or a list.
+std::span<PyObject*> items_of(nb::handle sequence) {
+  return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
+}
+
 /// One launch: borrows the arrays, allocates the missing outputs, and starts the kernel. The first array leads: its
 /// library makes the outputs and names the stream.
 class Call {
@@ -51,14 +57,15 @@ class Call {
         must_allocate_ = true;
       } else if (const ArrayLibrary* library = ArrayLibrary::of(object)) {
         library->admit(object, slot.name, slot.is_output || slot.is_inout);
-        if (!leader_) {
+        const bool leads = !leader_;
+        if (leads) {
           leader_ = object;
           library_ = library;
-          if (!stream) stream_ = library->current_stream(object);
         }
         // Only the leader's later work is sure to be behind the kernel.
-        waits_ |= library != library_ || !library->shares_its_stream();
-        borrow(i, *library);
+        waits_ |= !is_in_order(*library);
+        const int place = borrow(i, *library).device;
+        if (leads && !stream && place != jit::TensorView::host) stream_ = library->current_stream(place);
       } else {
         throw nb::type_error(text("'{}' must be an array, not {}", slot.name, nb::inst_name(object).c_str()).c_str());
       }
@@ -90,10 +97,12 @@ class Call {
   }
 
  private:
-  void borrow(size_t i, const ArrayLibrary& library) {
-    const bool in_order = &library == library_ && library.shares_its_stream();
-    values_[i] = library.borrow(objects_[i], slots_[i].name, slots_[i].is_output || slots_[i].is_inout,
-                                in_order ? std::nullopt : std::optional(stream_), owners_[i]);
+  bool is_in_order(const ArrayLibrary& library) const { return &library == library_ && library.shares_its_stream(); }
+
+  const jit::TensorView& borrow(size_t i, const ArrayLibrary& library) {
+    const std::optional<jit::Stream> waiting = is_in_order(library) ? std::nullopt : std::optional(stream_);
+    return values_[i].emplace<jit::TensorView>(
+        library.borrow(objects_[i], slots_[i].name, slots_[i].is_output || slots_[i].is_inout, waiting, owners_[i]));
   }
 
   const std::vector<Declaration::Slot>& slots_;
@@ -115,16 +124,17 @@ class BoundKernel {
             target.empty() ? nullptr : &target_named(target)};
   }
 
-  nb::object call(const nb::args& inputs, nb::handle out, std::optional<uintptr_t> stream, const nb::kwargs& named) {
-    Defines defines;
-    Call call(declaration(), arrange(inputs, out, named, defines), stream);
-    return call.run(function_for(defines), target_);
+  /// `named` is a dictionary, or null.
+  nb::object call(nb::handle inputs, nb::handle named) {
+    Request request = arrange(inputs, named);
+    Call call(declaration(), std::move(request.objects), request.stream);
+    return call.run(function_for(request.defines), target_);
   }
 
   nb::list shapes(std::optional<int> gpu, const nb::args& inputs, const nb::kwargs& named) {
-    Defines defines;
-    const std::vector<nb::object> objects = arrange(inputs, nb::none(), named, defines);
-    return output_shapes(function_for(defines), gpu ? jit::gpu(*gpu, target_) : jit::interpreter(), objects);
+    const Request request = arrange(inputs, named);
+    jit::Device& device = gpu ? jit::gpu(*gpu, target_) : jit::interpreter();
+    return output_shapes(function_for(request.defines), device, request.objects);
   }
 
   const Declaration& declaration() const { return plain_.declaration(); }
@@ -136,38 +146,52 @@ class BoundKernel {
   }
 
  private:
-  /// An object for each slot that has one. A keyword that names no slot is a compile-time parameter.
-  std::vector<nb::object> arrange(const nb::args& inputs, nb::handle out, const nb::kwargs& named,
-                                  Defines& defines) const {
+  struct Request {
+    std::vector<nb::object> objects;  // for each slot that has one
+    Defines defines;
+    std::optional<uintptr_t> stream;
+  };
+
+  /// A keyword that is not `out` or `stream` and names no slot is a compile-time parameter.
+  Request arrange(nb::handle inputs, nb::handle named) const {
     const std::vector<Declaration::Slot>& slots = declaration().slots;
-    std::vector<nb::object> objects(slots.size());
-    const auto place = [&](const nb::tuple& given, size_t first, size_t end, const char* kind) {
+    Request request{std::vector<nb::object>(slots.size())};
+    std::vector<nb::object>& objects = request.objects;
+    const auto put = [&](size_t i, nb::handle value) {
+      if (objects[i]) throw nb::type_error(text("'{}' is given twice", slots[i].name).c_str());
+      objects[i] = nb::borrow(value);
+    };
+    const auto place = [&](std::span<PyObject* const> given, size_t first, size_t end, const char* kind) {
       if (given.size() > end - first) {
         throw nb::type_error(
             text("'{}' has {} {}, but was given {}", declaration().name, end - first, kind, given.size()).c_str());
       }
-      for (size_t i = 0; i < given.size(); ++i) objects[first + i] = given[i];
+      for (size_t i = 0; i < given.size(); ++i) put(first + i, given[i]);
     };
     const size_t input_count = std::ranges::count(slots, false, &Declaration::Slot::is_output);
-    place(inputs, 0, input_count, "inputs");
-    if (!out.is_none()) {
-      const bool several = nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out);
-      place(several ? nb::tuple(out) : nb::make_tuple(out), input_count, slots.size(), "outputs");
-    }
-    for (const auto [key, value] : named) {
-      const auto name = nb::cast<std::string>(key);
-      const auto slot = std::ranges::find(slots, name, &Declaration::Slot::name);
-      if (slot == slots.end()) {
-        defines[name] = define_from(value);
-      } else if (std::exchange(objects[slot - slots.begin()], nb::borrow(value))) {
-        throw nb::type_error(text("'{}' is given twice", name).c_str());
+    place(items_of(inputs), 0, input_count, "inputs");
+    PyObject* key = nullptr;
+    PyObject* value = nullptr;
+    for (Py_ssize_t position = 0; named && PyDict_Next(named.ptr(), &position, &key, &value) != 0;) {
+      const auto name = nb::cast<std::string_view>(nb::handle(key));
+      if (name == "out") {
+        const bool several = nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value);
+        if (value != Py_None)
+          place(several ? items_of(value) : std::span(&value, 1), input_count, slots.size(), "outputs");
+      } else if (name == "stream") {
+        if (!nb::try_cast(nb::handle(value), request.stream))
+          throw nb::type_error("'stream' must be a stream's raw handle, as an int");
+      } else if (const auto slot = std::ranges::find(slots, name, &Declaration::Slot::name); slot != slots.end()) {
+        put(slot - slots.begin(), value);
+      } else {
+        request.defines.emplace(name, define_from(value));
       }
     }
     for (size_t i = 0; i < slots.size(); ++i) {
       const bool declined = slots[i].is_output && objects[i].ptr() == Py_False;
       if (declined || objects[i].is_none()) objects[i].reset();
     }
-    return objects;
+    return request;
   }
 
   const jit::Function& function_for(const Defines& defines) {
@@ -181,6 +205,17 @@ class BoundKernel {
   const Target* target_;
   std::map<Defines, jit::Function> functions_;  // guarded by the interpreter's lock
 };
+
+/// The class's own call slot, since nanobind's general dispatch would be a tenth of a launch.
+PyObject* call_kernel(PyObject* self, PyObject* inputs, PyObject* named) {
+  try {
+    return nb::cast<BoundKernel&>(nb::handle(self)).call(inputs, named).release().ptr();
+  } catch (...) {
+    // Thrown again inside a bound function, it becomes a Python exception as every other does.
+    const nb::object raise = nb::cpp_function([error = std::current_exception()] { std::rethrow_exception(error); });
+    return PyObject_CallNoArgs(raise.ptr());
+  }
+}
 
 /// Keeps each kernel once it is named, and so its compiled variants.
 nb::object kernel_named(nb::handle self, const nb::str& name) {
@@ -205,14 +240,13 @@ void define_module(nb::module_& module) {
       .def_ro("is_inout", &Slot::is_inout)
       .def_ro("is_optional", &Slot::is_optional);
 
-  nb::class_<BoundKernel>(module, "Kernel")
+  static const std::array<PyType_Slot, 2> type_slots{{{Py_tp_call, reinterpret_cast<void*>(call_kernel)}, {}}};
+  nb::class_<BoundKernel>(module, "Kernel", nb::type_slots(type_slots.data()))
       .def_prop_ro("name", [](const BoundKernel& kernel) { return kernel.declaration().name; })
       .def_prop_ro(
           "arguments", [](const BoundKernel& kernel) { return kernel.declaration().slots; }, nb::rv_policy::move)
       .def_prop_ro("parameters", [](const BoundKernel& kernel) { return kernel.declaration().parameters; })
       .def("_output_shapes", &BoundKernel::shapes, "_gpu"_a.none(), "inputs"_a, "named"_a)
-      .def("__call__", &BoundKernel::call, "inputs"_a, "out"_a = nb::none(), "stream"_a = nb::none(), "named"_a,
-           "Runs the kernel and returns its outputs. Keywords name arguments or compile-time parameters.")
       .def("using", &BoundKernel::with, "schedule"_a = nb::tuple(), nb::kw_only(), "target"_a = "", "precise"_a = false,
            "fma"_a = true, "The same kernel with other options. The schedule is a list of lines such as 'm.tile=128'.")
       .def_prop_ro("schedules", &BoundKernel::schedules, "The schedule of each variant compiled so far.");

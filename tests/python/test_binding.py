@@ -67,6 +67,9 @@ class Binding(unittest.TestCase):
             ),
             (TypeError, "has 2 inputs, but was given 3", lambda: kernels.add(x, x, x)),
             (TypeError, "'x' is given twice", lambda: kernels.add(x, x, x=x)),
+            (TypeError, "'z' is given twice", lambda: kernels.add(x, x, z=x, out=x)),
+            (TypeError, "has 1 outputs, but was given 2", lambda: kernels.add(x, x, out=[x, x])),
+            (TypeError, "'stream' must be", lambda: kernels.add(x, x, stream="current")),
             (AttributeError, "name one of: add", lambda: kernels.ad),
             (tilec.Error, "<source>:1:", lambda: tilec.compile("kernel")),
         ]:
