@@ -129,3 +129,7 @@ DEVICE f32 fast_log2(f32 x) { return log2f(x); }
 DEVICE f32 fast_sqrt(f32 x) { return sqrtf(x); }
 
 DEVICE f32 fast_rsqrt(f32 x) { return rsqrtf(x); }
+
+template <class T> DEVICE void write_if(bool inside, void* to, T value) {
+  if (inside) write(to, value);
+}

@@ -260,3 +260,12 @@ template <bool FIRST> DEVICE void store_evicting(void* to, const void* from) {
     asm volatile("st.global.L1::evict_last.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(a), "r"(b), "r"(c), "r"(d) : "memory");
   }
 }
+
+// A store to global memory that is predicated, not branched round.
+template <class T> DEVICE void write_if(bool inside, void* to, T value) {
+  const u32 p = inside;
+  if constexpr (sizeof(T) == 8) asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b64 [%1], %2; }" ::"r"(p), "l"(to), "l"(u64(bits_of(value))) : "memory");
+  if constexpr (sizeof(T) == 4) asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b32 [%1], %2; }" ::"r"(p), "l"(to), "r"(u32(bits_of(value))) : "memory");
+  if constexpr (sizeof(T) == 2) asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b16 [%1], %2; }" ::"r"(p), "l"(to), "h"(u16(bits_of(value))) : "memory");
+  if constexpr (sizeof(T) == 1) asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b8 [%1], %2; }" ::"r"(p), "l"(to), "h"(u16(bits_of(value))) : "memory");
+}

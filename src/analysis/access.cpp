@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/effects.h"
+
 namespace tilec {
 namespace {
 
@@ -44,10 +46,18 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
     if (d == unit) start = sum.without(ref(within));
     if (d == unit ? sum.factor_of(ref(within)) != 1 || varies(start.expr()) : varies(index)) return std::nullopt;
   }
-  if (!bounds.multiple_of(start, width)) return std::nullopt;
-  if (access.is_on_chip() ? *integer_value(access.tensor->shape.back()) % width != 0
-                          : !rows_are_aligned(access, unit, width * bits_of(access.tensor->type) / 8, bounds.facts())) {
-    return std::nullopt;
+  const bool is_aligned = bounds.multiple_of(start, width) &&
+                          (access.is_on_chip() ? *integer_value(access.tensor->shape.back()) % width == 0
+                                               : rows_are_aligned(access, unit, width * bits_of(access.tensor->type) / 8, bounds.facts()));
+  if (!is_aligned) {
+    // A sweep that starts early makes up for where its row lies.
+    std::vector<Expr> first = access.indices;
+    first[unit] = start.expr();
+    const bool has_skew = bounds.starts_early(start);
+    if (!has_skew || bits_of(access.tensor->type) < 8) return std::nullopt;
+    if (access.is_on_chip() && *integer_value(access.tensor->shape.back()) % width != 0) return std::nullopt;
+    const Expr place = access.is_on_chip() ? first[unit] : place_in_memory(access.tensor, first, bounds.facts());
+    if (!bounds.cancels_modulo(Linear(bounds.simplified(place)), width)) return std::nullopt;
   }
 
   Vector vector{width};
@@ -180,6 +190,24 @@ bool is_same_within(const Access& access, const Axis& axis, int run, Bounds& bou
     return !mentions(split, within) && !contains(split->axes, axis);
   };
   return std::all_of(access.indices.rbegin(), access.indices.rend(), is_same) && is_same(access.mask);
+}
+
+bool differs_each_trip(const Access& access, const Loop& loop) {
+  const Effects body(loop.body);
+  return std::any_of(access.indices.begin(), access.indices.end(), [&](const Expr& index) {
+    Linear rest = Linear(index).plus(Linear(ref(loop.index)), -1);
+    const Axis axis = index->axes.empty() ? nullptr : index->axes[0];
+    if (axis) rest = rest.plus(Linear(axis_index(axis)), -1);
+    const Expr others = rest.expr();
+    return integer_value(loop.step) >= (axis ? axis->size : 1) && others->axes.empty() && !mentions(others, loop.index) && !body.changes(others);
+  });
+}
+
+Expr place_in_memory(const Tensor& own, const std::vector<Expr>& indices, Facts& facts) {
+  const Tensor& tensor = facts.first_aligned_like(own);
+  Expr place = ref(tensor->address) % kVectorBytes / bytes_of(tensor->type);
+  for (size_t d = 0; d < indices.size(); ++d) place = place + indices[d] * stride_of(tensor, d, facts);
+  return place;
 }
 
 std::optional<Box> box_of(const Access& access, Bounds& bounds) {

@@ -46,6 +46,12 @@ Vector widest_vector(const Access& access, const Axis& axis, int limit, Bounds& 
 /// scale.
 bool is_same_within(const Access& access, const Axis& axis, int run, Bounds& bounds);
 
+/// Whether no two trips of a loop reach the same element.
+bool differs_each_trip(const Access& access, const Loop& loop);
+
+/// How many elements past a 16-byte boundary an element of a tensor lies, give or take whole vectors.
+Expr place_in_memory(const Tensor& tensor, const std::vector<Expr>& indices, Facts& facts);
+
 /// An access that TMA can make: one dimension runs along each axis, and the first axis is contiguous.
 struct Box {
   std::vector<size_t> dimensions;  // innermost first

@@ -329,6 +329,35 @@ bool Bounds::multiple_of(const Linear& sum, int64_t divisor, Assume may_ask) {
   });
 }
 
+bool Bounds::starts_early(const Linear& sum) const {
+  return std::any_of(sum.terms.begin(), sum.terms.end(), [&](const Linear::Term& term) {
+    const auto found = known_.find(term.atom);
+    if (found == known_.end()) return false;
+    const Known& entry = found->second;
+    if (term.factor < 0 && entry.definition) return any_node(entry.definition->expr(), [](const Expr& e) { return e->op == Op::mod; });
+    return entry.step != 0 ? starts_early(entry.lower[0]) : entry.definition && starts_early(*entry.definition);
+  });
+}
+
+bool Bounds::cancels_modulo(Linear sum, int64_t divisor) {
+  for (size_t i = 0; i < sum.terms.size();) {
+    const Linear::Term term = sum.terms[i++];
+    const auto found = known_.find(term.atom);
+    std::optional<Linear> alike;
+    if (term.factor % divisor == 0) {
+      alike = Linear();
+    } else if (term.atom->op == Op::mod && integer_value(term.atom->args[1]).value_or(1) % divisor == 0) {
+      alike = Linear(term.atom->args[0]);
+    } else if (found != known_.end() && found->second.step != 0 && found->second.step % divisor == 0) {
+      alike = found->second.lower[0];
+    } else if (found != known_.end() && !facts_.knows(term.atom)) {
+      alike = found->second.definition;
+    }
+    if (alike) sum = sum.without(term.atom).plus(*alike, term.factor), i = 0;
+  }
+  return sum.terms.empty() && sum.constant % divisor == 0;
+}
+
 /// Takes out of a quotient or remainder what the divisor divides, and what is too small to change a quotient.
 Expr Bounds::simplified_division(const Expr& expr, int64_t divisor) {
   const Linear dividend(expr->args[0]);

@@ -35,6 +35,11 @@ class Bounds {
   /// May ask this much about the arguments.
   bool multiple_of(const Linear& sum, int64_t divisor, Assume may_ask = Assume::layout);
 
+  /// Like `multiple_of`, but only where loops' first values and remainders cancel the other terms.
+  bool cancels_modulo(Linear sum, int64_t divisor);
+  /// Whether it has a loop's index whose first value has a remainder taken off.
+  bool starts_early(const Linear& sum) const;
+
   /// Puts indices in normal form, and folds what their bounds decide. May drop axes.
   Expr simplified(const Expr& expr);
 

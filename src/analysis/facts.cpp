@@ -12,6 +12,7 @@ Facts::Facts(const Kernel& kernel, const Values& sample, Assume assume) : sample
     for (const Symbol& extent : argument.tensor->extents) is_extent_[extent] = true;
     for (const Symbol& stride : argument.tensor->strides) is_extent_[stride] = false;
     is_extent_[argument.tensor->address] = false;
+    tensors_.push_back(argument.tensor);
   }
   if (kernel.cores) ranges_[kernel.cores] = {1, 1 << 16};
 }
@@ -67,6 +68,17 @@ bool Facts::holds_of_size(const Expr& condition) {
 
 bool Facts::likely(const Expr& condition) {
   return knows(condition) && answer(substitute(condition, definitions_), false);
+}
+
+const Tensor& Facts::first_aligned_like(const Tensor& tensor) {
+  for (const Tensor& other : tensors_) {
+    if (other->address == tensor->address) break;
+    if (bits_of(other->type) != bits_of(tensor->type) || other->strides.size() != tensor->strides.size()) continue;
+    Expr alike = equals(ref(other->address) % 16, ref(tensor->address) % 16);
+    for (size_t d = 0; d < other->strides.size(); ++d) alike = both(alike, equals(ref(other->strides[d]), ref(tensor->strides[d])));
+    if (holds(alike)) return other;
+  }
+  return tensor;
 }
 
 std::pair<int64_t, int64_t> Facts::range_of(const Symbol& symbol) {

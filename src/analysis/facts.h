@@ -34,6 +34,9 @@ class Facts {
   /// Whether the sample meets a condition. Only a choice between right programs may follow from the answer.
   bool likely(const Expr& condition);
 
+  /// The first argument whose elements lie just as this tensor's do against 16-byte boundaries.
+  const Tensor& first_aligned_like(const Tensor& tensor);
+
   /// The least and greatest value of a symbol that the host knows.
   std::pair<int64_t, int64_t> range_of(const Symbol& symbol);
 
@@ -45,6 +48,7 @@ class Facts {
   bool ask(const Expr& condition, Assume needed);
   bool answer(const Expr& closed, bool is_assumed);
 
+  std::vector<Tensor> tensors_;
   const Values& sample_;
   Assume assume_;
   Substitution definitions_;  // over the arguments alone

@@ -139,16 +139,29 @@ class Solver {
     int vector = 1;
     if (!accesses.empty()) {
       digits = memory_order(accesses[0], digits, bounds_.facts());
+      int narrowest = 16;
       const Digit first = contiguous_digit(accesses[0], bounds_.facts());
       for (const Access& access : accesses) {
         if (access.is_on_chip() != accesses[0].is_on_chip() || contiguous_digit(access, bounds_.facts()) != first)
           continue;
-        vector = std::max(vector, widest_vector(access, first.axis, 16, bounds_).width);
+        const int width = widest_vector(access, first.axis, 16, bounds_).width;
+        vector = std::max(vector, width);
+        // Lanes that lie a vector apart would waste most of each narrower access.
+        if (width * bits_of(access.tensor->type) < 64 && first.axis->size > 16) narrowest = std::min(narrowest, width);
       }
+      vector = std::min(vector, narrowest);
     }
     int64_t elements = 1;
     for (const Axis& axis : axes) elements *= axis->size;
     while (!is_async && vector > 1 && elements < int64_t{vector} * lanes_ * warps_) vector /= 2;
+    // Warps take what is not reduced, where they can, so that they need not meet.
+    Axes reduced;
+    for (const Stmt* stmt : members) {
+      if (const auto* fold = stmt->as<Fold>()) reduced = unite(reduced, fold->axes);
+    }
+    const auto odd = std::stable_partition(digits.begin(), digits.end(), [](const Digit& digit) { return digit.size == 2; });
+    const auto in_warp = std::min<std::ptrdiff_t>(std::countr_zero(static_cast<unsigned>(vector * lanes_)), odd - digits.begin());
+    std::stable_partition(digits.begin() + in_warp, odd, [&](const Digit& digit) { return !contains(reduced, digit.axis); });
     return coalesced(digits, vector, lanes_, warps_);
   }
 
@@ -200,8 +213,7 @@ class Converter {
 
   void convert(Block& block) {
     Block out;
-    std::vector<std::pair<Symbol, Symbol>> outer = std::move(converted_);
-    converted_.clear();
+    scopes_.push_back({&out, {}});
     for (Stmt& stmt : block) {
       for (Block* inner : blocks_of(stmt)) convert(*inner);
       where_ = stmt.where;
@@ -213,7 +225,7 @@ class Converter {
         add(std::move(stmt), out);
       }
     }
-    converted_ = std::move(outer);
+    scopes_.pop_back();
     block = std::move(out);
   }
 
@@ -227,6 +239,7 @@ class Converter {
 
   void note(const Stmt& stmt) {
     const auto* fold = stmt.as<Fold>();
+    for (const Symbol& symbol : symbols_bound(stmt)) depths_[symbol] = scopes_.size() - 1;
     for (const Symbol& symbol : symbols_bound(stmt))
       layouts_[symbol] = fold != nullptr ? result_layout(*fold, *stmt.layout) : *stmt.layout;
   }
@@ -251,12 +264,13 @@ class Converter {
 
   Symbol brought(const Symbol& symbol, const Layout& layout, Block& out) {
     if (same_threads(layouts_.at(symbol), layout)) return symbol;
-    for (const auto& [original, copy] : converted_) {
+    if (symbol->is_mutable) return moved(symbol, layout, out);
+    // Once, and outside the loops that it is the same for.
+    Scope& scope = scopes_[depths_.at(symbol)];
+    for (const auto& [original, copy] : scope.converted) {
       if (original == symbol && same_threads(layouts_.at(copy), layout)) return copy;
     }
-    Symbol copy = moved(symbol, layout, out);
-    if (!symbol->is_mutable) converted_.emplace_back(symbol, copy);
-    return copy;
+    return scope.converted.emplace_back(symbol, moved(symbol, layout, *scope.out)).second;
   }
 
   void add_product(Stmt stmt, Block& out) {
@@ -356,7 +370,12 @@ class Converter {
 
   std::unordered_map<Symbol, int> uses_;
   std::unordered_map<Symbol, Layout> layouts_;
-  std::vector<std::pair<Symbol, Symbol>> converted_;  // in this block
+  struct Scope {
+    Block* out;
+    std::vector<std::pair<Symbol, Symbol>> converted;  // of the values that it defines
+  };
+  std::vector<Scope> scopes_;
+  std::unordered_map<Symbol, size_t> depths_;
   Span where_;
 };
 

@@ -130,7 +130,13 @@ Expr Lowering::read_element(const Expr& load, Walk& walk, Block& out) {
 }
 
 void Lowering::write_element(const Access& access, const Expr& value, Walk& walk, Block& out) {
-  when(element_of(access.mask, walk, out), out, [&](Block& then) {
+  const Expr inside = element_of(access.mask, walk, out);
+  // A branch for each element would keep its neighbours' work from overlapping.
+  if (!is_true(inside) && !access.is_on_chip() && !is_packed(access.tensor)) {
+    const Expr to = pointer(access, walk, out);
+    return call("write_if", {inside, to, element_of(value, walk, out)}, out);
+  }
+  when(inside, out, [&](Block& then) {
     Walk inner = walk;
     if (access.tensor->copies > 1) {
       const Expr address = let("traded_at", shared_address(access, walk.layout.lanes, inner, then), then);

@@ -93,6 +93,7 @@ class Verifier {
   void declare(const Tensor& tensor) {
     visible_.insert(tensor->extents.begin(), tensor->extents.end());
     visible_.insert(tensor->strides.begin(), tensor->strides.end());
+    visible_.insert(tensor->address);
   }
 
   Form form_;

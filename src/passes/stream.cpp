@@ -181,15 +181,8 @@ class StoreStreamer {
 
  private:
   /// TMA stores land in no particular order, so no two trips may write one element.
-  bool is_written_once(const Box& box) const {
-    return std::all_of(loops_.begin(), loops_.end(), [&](const Loop* loop) {
-      for (size_t d = 0; loop != nullptr && d < box.corner.size(); ++d) {
-        const Linear rest = Linear(box.corner[d]).plus(Linear(ref(loop->index)), -1);
-        const bool is_apart = integer_value(loop->step) >= (box.along[d] ? box.along[d]->size : 1);
-        if (is_apart && !mentions(rest.expr(), loop->index) && !Effects(loop->body).changes(rest.expr())) return true;
-      }
-      return false;
-    });
+  bool is_written_once(const Access& access) const {
+    return std::all_of(loops_.begin(), loops_.end(), [&](const Loop* loop) { return loop != nullptr && differs_each_trip(access, *loop); });
   }
 
   void try_tma(Stmt& stmt) {
@@ -201,7 +194,7 @@ class StoreStreamer {
     if (std::find(sums_.begin(), sums_.end(), layout) == sums_.end()) return;
     const std::optional<Box> box = box_of({store.tensor, store.indices, store.mask, true}, bounds_);
     // TMA clips only at the tensor's far ends. A tile that needs more is stored by the threads.
-    Expr is_whole = box && is_written_once(*box) ? throughout(box->residue, bounds_) : nullptr;
+    Expr is_whole = box && is_written_once({store.tensor, store.indices}) ? throughout(box->residue, bounds_) : nullptr;
     if (!is_whole) return;
     for (const Expr& corner : box->corner) {
       if (!bounds_.proves(at_most(integer(0), corner))) is_whole = both(is_whole, at_most(integer(0), corner));

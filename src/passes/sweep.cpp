@@ -178,17 +178,19 @@ class Sweeper {
                     Block& out) const {
     const Axis& swept = sweep.axes[0];
     const Symbols again = Effects(needed_by(rest, deferred)).bound;
+    // With room to start early, and rows of whole vectors.
+    const int64_t room = (schedule_.axes.at(swept).kept + 31) / 16 * 16;
     const Symbols now = Effects(needed).bound;
     for (Stmt& stmt : deferred) {
       auto* let = stmt.as<Let>();
       if (let == nullptr || let->value->op != Op::load || let->value->tensor()->role == Role::on_chip) continue;
       const Symbol& symbol = let->symbol;
       if (!again.contains(symbol) || !now.contains(symbol) || pending(symbol->axes, open) != sweep.axes) continue;
-      TensorInfo info{.name = symbol->name + "_kept", .type = symbol->type, .role = Role::on_chip, .where = stmt.where};
+      TensorInfo info{.name = symbol->name + kKeptSuffix, .type = symbol->type, .role = Role::on_chip, .where = stmt.where};
       std::vector<Expr> indices;
       for (const Axis& axis : with_innermost(symbol->axes, swept)) {
         const bool is_whole = starts_.contains(axis) && !contains(open, axis);
-        info.shape.push_back(integer(axis == swept ? schedule_.axes.at(axis).kept : schedule_.axes.at(axis).tile));
+        info.shape.push_back(integer(axis == swept ? room : schedule_.axes.at(axis).tile));
         indices.push_back(axis_index(axis) - (is_whole ? starts_.at(axis) : ref(axis->start)));
       }
       const Tensor kept = make_tensor(std::move(info));
@@ -287,8 +289,10 @@ void sweep_whole_axes(Kernel& kernel, const Context& context) {
     Axes looped;
     each_stmt(parallel.body, [&](const Stmt& stmt) {
       const auto* whole = stmt.as<WholeAxis>();
-      if (whole != nullptr && !context.schedule.at(parallel.number).axes.at(whole->axis).held)
-        looped.push_back(whole->axis);
+      if (whole == nullptr) return;
+      // A sweep over what is on chip costs less than a running maximum does.
+      const AxisSchedule& axis = context.schedule.at(parallel.number).axes.at(whole->axis);
+      if (!axis.held && axis.kept == 0) looped.push_back(whole->axis);
     });
     fuse_running_maxima(parallel.body, looped);
     Block deferred;

@@ -5,6 +5,9 @@
 
 namespace tilec {
 
+/// Ends the name of each buffer that holds a value between sweeps, as no name in the source can.
+constexpr const char* kKeptSuffix = ".kept";
+
 /// An axis that cannot be looped over, and the statement that is the reason.
 struct Obstacle {
   std::string reason;  // completes "the axis ..."

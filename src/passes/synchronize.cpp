@@ -120,6 +120,22 @@ class Synchronizer {
     }
   }
 
+  /// The tensors that a loop touches only with one store, whose trips never meet.
+  Tensors written_apart(const Stmt& stmt) const {
+    const auto* loop = stmt.as<Loop>();
+    if (loop == nullptr || loop->deals_runs) return {};
+    std::vector<Access> accesses;
+    each_stmt(loop->body, [&](const Stmt& inner) {
+      for (const Access& access : accesses_of(inner)) accesses.push_back(access);
+    });
+    Tensors apart;
+    for (const Access& access : accesses) {
+      const auto meets = [&](const Access& other) { return overlap(access.tensor, other.tensor); };
+      if (access.writes && std::count_if(accesses.begin(), accesses.end(), meets) == 1 && differs_each_trip(access, *loop)) apart.insert(access.tensor);
+    }
+    return apart;
+  }
+
   void repeat(Stmt& stmt, Pending& pending, Block& out) {
     Block& body = *blocks_of(stmt)[0];
     // One barrier before a loop that only reads saves one in every trip.
@@ -128,8 +144,10 @@ class Synchronizer {
     const bool only_once = !conflict(inside, inside) || std::all_of(body.begin(), body.end(), [](const Stmt& s) {
       return s.as<If>() || s.as<Sync>();
     });
-    if (only_once) separate(inside, pending, stmt.where, out);
+    const Tensors apart = written_apart(stmt);
+    if (only_once || !apart.empty()) separate(inside, pending, stmt.where, out);
 
+    Pending after;
     Pending outer_breaks = std::exchange(at_breaks_, {});
     for (bool grew = true; grew;) {
       Pending at_end = pending;
@@ -137,8 +155,11 @@ class Synchronizer {
       // Runs may not read each other's stores.
       if (stmt.as<Loop>() && stmt.as<Loop>()->deals_runs)
         std::erase_if(at_end, [](const Touch& t) { return t.tensor->role != Role::on_chip; });
+      merge(after, at_end);
+      std::erase_if(at_end, [&](const Touch& touch) { return touch.writes && apart.contains(touch.tensor); });
       grew = merge(pending, at_end);
     }
+    merge(pending, after);
     merge(pending, std::exchange(at_breaks_, std::move(outer_breaks)));
   }
 

@@ -6,8 +6,12 @@
 // Past the end of its range a value holds junk. A load is masked only to stay inside its tensor; reductions, dots,
 // stores and checks mask the junk themselves. Axes of one element vanish. Reindexing and sorting go through shared
 // memory.
+#include <algorithm>
+
+#include "analysis/access.h"
 #include "passes/grid.h"
 #include "passes/stage.h"
+#include "passes/sweep.h"
 
 namespace tilec {
 namespace {
@@ -119,6 +123,10 @@ class Tiler {
     std::vector<Expr> indices;
     for (size_t d = 0; d < checked.size(); ++d) {
       indices.push_back(convert(checked[d]));
+      if (d + 1 == checked.size() && tensor->name.ends_with(kKeptSuffix)) {
+        // It lies as the sweep that filled it was skewed, so that its vectors are aligned too.
+        indices[d] = indices[d] + kept_skews_.try_emplace(tensor, skew_).first->second;
+      }
       for (const Expr& inside : {at_most(integer(0), indices[d]), less(indices[d], tensor->shape[d])}) {
         if (!bounds_.proves(inside, mask)) mask = both(mask, inside);
       }
@@ -293,9 +301,43 @@ class Tiler {
     out.push_back(std::move(stmt));
   }
 
+  /// For a sweep that only walks along one row, which may start anywhere: how far that is past a 16-byte boundary.
+  Expr skew_of(const For& sweep, const Expr& first) {
+    const Axis& axis = sweep.range.axis;
+    const Effects effects(sweep.body);
+    std::vector<Access> rows;
+    each_stmt(sweep.body, [&](const Stmt& stmt) {
+      for (const Access& access : accesses_of(stmt)) {
+        if (!access.is_on_chip() && contains(axes_of(access.indices), axis)) rows.push_back(access);
+      }
+    });
+    if (rows.size() > 1 || effects.read.contains(axis->start)) return nullptr;
+    if (rows.empty()) {
+      const auto kept = effects.loaded.size() == 1 ? kept_skews_.find(*effects.loaded.begin()) : kept_skews_.end();
+      return kept == kept_skews_.end() || integer_value(kept->second) ? nullptr : kept->second;
+    }
+    const Tensor& tensor = rows[0].tensor;
+    Facts& facts = bounds_.facts();
+    const std::optional<size_t> unit = unit_dimension(tensor, facts);
+    if (!unit || !tensor->encoding.empty() || bits_of(tensor->type) < 8 || !integer_value(stride_of(tensor, *unit, facts))) return nullptr;
+    std::vector<Expr> start;
+    for (const Expr& index : rows[0].indices) {
+      if (start.size() == *unit ? !same(index, axis_index(axis)) : !is_stable(index) || effects.changes(index) || !sized(index->axes).empty() || std::any_of(index->axes.begin(), index->axes.end(), [&](const Axis& a) { return !runs_.contains(a); })) {
+        return nullptr;
+      }
+      start.push_back(start.size() == *unit ? first : convert(index));
+    }
+    const int vector = 16 / bytes_of(tensor->type);
+    const Expr place = place_in_memory(tensor, start, facts);
+    return bounds_.multiple_of(Linear(place), vector) ? nullptr : place % vector;
+  }
+
   void add(const For& serial, Block& out) {
     const Range& range = serial.range;
-    const Expr lo = bound(range.lo);
+    const Expr first = bound(range.lo);
+    const Expr skew = range.axis && schedule_.axes.at(range.axis).may_start_early ? skew_of(serial, first) : nullptr;
+    const Expr outer_skew = std::exchange(skew_, skew ? let(range.name() + "_skew", skew, out) : integer(0));
+    const Expr lo = first - skew_;
     const Expr hi = bound(range.hi);
     const int64_t step = run_length(range, schedule_);
     const auto pinned = schedule_.loops.find(range.name());
@@ -309,8 +351,10 @@ class Tiler {
     Expr start = ref(index);
     if (range.reverse) start = let(start_name(range), lo + maximum((hi - 1 - start) / step, integer(0)) * step, body);
     open(range, start, hi, body);
+    if (skew) runs_[range.axis].exists = both(at_most(first, runs_[range.axis].index), runs_[range.axis].exists);
     convert_block(serial.body, body);
     runs_.erase(range.axis);
+    skew_ = outer_skew;
     out.push_back(std::move(stmt));
   }
 
@@ -336,6 +380,8 @@ class Tiler {
   Substitution values_;
   std::unordered_map<Axis, Axis> sized_;
   std::unordered_map<Axis, Run> runs_;
+  Expr skew_ = integer(0);  // of the innermost sweep
+  std::unordered_map<Tensor, Expr> kept_skews_;
 };
 
 void tile_host(Block& block, const Kernel& kernel, const Context& context, Bounds& bounds) {

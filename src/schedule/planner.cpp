@@ -46,9 +46,12 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
   choose_warps();
   grow(parallel);
   split_to_fill_the_card(parallel);
-  // Runs that differ in one of a product's sides share the other operand.
+  for (const AxisUse& use : survey_.axes) {
+    of(use).may_start_early = use.kind == AxisUse::Kind::whole && survey_.dots.empty() && of(use).tile >= 256;
+  }
+  // Runs that differ in one of a product's sides share the other operand, and a transpose's neighbours share lines.
   const auto is_side = [&](const Parallel::Level& level) {
-    return level.range.axis && survey_.use_of(level.range.axis).is_free;
+    return level.range.axis && (survey_.dots.empty() ? survey_.use_of(level.range.axis).contiguous_bytes != 0 : survey_.use_of(level.range.axis).is_free);
   };
   if (!is_pinned("group") && parallel.levels.size() >= 2 &&
       std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
@@ -93,7 +96,7 @@ void Planner::set_tile(const AxisUse& use, int64_t tile) {
   const int64_t step = std::max<int64_t>(kMatrixSide, use.instruction_depth);
   const bool may_be_uneven =
       !use.is_scanned &&
-      (suits_matrices ? tile % step == 0 : of(use).held && tile % 256 == 0 && tile / (tile & -tile) < 8);
+      (suits_matrices ? tile % step == 0 : of(use).held && tile % 8 == 0 && tile / (tile & -tile) < 8);
   of(use).tile = tile;
   of(use).size = static_cast<int>(may_be_uneven ? tile : std::max(round_up_to_power(tile), suits_matrices ? step : 1));
 }
@@ -166,15 +169,20 @@ void Planner::choose_warps() {
 /// Doubles the axes that no dot has sized, contiguous ones first, until each thread has enough loads in flight.
 void Planner::grow(const Parallel& parallel) {
   const int64_t threads = int64_t{schedule_.warps} * target_.lanes;
-  const int64_t budget = threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16);
+  // Sweeps over what is on chip need few loads in flight, and short tiles waste less at their ends.
+  const bool is_kept = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) { return of(use).kept != 0; });
+  const int64_t budget = threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16) / (is_kept ? 2 : 1);
   // Where a split can fill the card, runs need not be cut thin to do it.
   const bool can_split = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
     return may_split(use, parallel) && is_likely_longer(use, 512);
   });
   const int64_t least_bytes = can_split ? 512 : 64;
+  // A launch that only merges parts is brief, and not worth a variant for each number of rows.
+  const bool only_merges = made_by_ && std::none_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) { return use.axis == made_by_->axis; });
   const auto doubles = [&](const AxisUse& use) {
     const int64_t tile = of(use).tile;
-    if (use.is_in_dot() || use.is_beside || !is_adjustable(use) || !is_likely_longer(use, tile)) return false;
+    if (only_merges && use.kind == AxisUse::Kind::parallel && use.contiguous_bytes == 0) return false;
+    if (use.is_in_dot() || use.is_beside || contains(settled_, use.axis) || !is_adjustable(use) || !is_likely_longer(use, tile)) return false;
     const std::unordered_map<Axis, AxisSchedule> before = schedule_.axes;
     std::vector<int64_t> sizes;
     for (const Axes& shape : survey_.shapes) sizes.push_back(elements(shape));
@@ -192,12 +200,13 @@ void Planner::grow(const Parallel& parallel) {
     });
     const bool is_too_small = (use.contiguous_bytes != 0 && tile * use.contiguous_bytes < least_bytes) ||
                               tile < use.least_tile || (!has_loop && largest <= threads);
-    is_good = is_good && (use.kind != AxisUse::Kind::parallel || is_too_small || fills_the_card(3));
+    is_good = is_good && (use.kind != AxisUse::Kind::parallel || is_too_small || (only_merges ? largest <= 4 * threads : fills_the_card(3)));
     if (!is_good) schedule_.axes = before;
     return is_good;
   };
   for (const AxisUse& use : survey_.axes) {
-    while (of(use).tile < use.least_tile && doubles(use)) {
+    const int64_t least = only_merges && use.kind == AxisUse::Kind::whole ? threads : use.least_tile;
+    while (of(use).tile < least && doubles(use)) {
     }
   }
   for (bool grew = true; grew;) {

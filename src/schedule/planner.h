@@ -45,6 +45,8 @@ class Planner {
   // whole_axes.cpp
   std::optional<int64_t> static_bound(const AxisUse& use);
   std::optional<int64_t> dynamic_bound(const AxisUse& use, int64_t limit);
+  int64_t least_breadth(bool fixes_it);
+  void keep_on_chip(const AxisUse& use, std::optional<int64_t> bound, const Parallel& parallel);
   void hold_axes(const Parallel& parallel);
   void resize_held();
   bool may_split(const AxisUse& use, const Parallel& parallel);
@@ -74,6 +76,7 @@ class Planner {
   BlockSchedule schedule_;
   std::set<std::string> pinned_;  // such as `warps` and `m.tile`
   Axes followers_;                // held axes whose length is another axis's tile
+  Axes settled_;  // that must grow no further
   bool uses_matrix_units_ = false;
   bool may_flatten_ = true;
   std::optional<Split> made_by_, wanted_split_;

@@ -4,6 +4,7 @@
 
 #include "analysis/access.h"
 #include "analysis/effects.h"
+#include "passes/restructure.h"
 #include "target/matrix.h"
 
 namespace tilec {
@@ -64,7 +65,18 @@ void Survey::add_dot(const Expr& dot, const Target& target) {
 Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
   for (const Parallel::Level& level : parallel.levels) add_range(level.range, AxisUse::Kind::parallel, bounds);
   std::vector<Expr> found_dots;
-  each_stmt(parallel.body, [&](const Stmt& stmt) {
+  // Sinks are counted as sweeps would have them, and only the largest accesses say what is contiguous.
+  Block body = parallel.body;
+  Axes all;
+  std::vector<Axes> reached;
+  each_stmt(body, [&](const Stmt& stmt) {
+    all = unite(all, domain_of(stmt));
+    for (const Access& access : accesses_of(stmt)) {
+      if (access.tensor->role != Role::scratch) add_once(reached, axes_of(access.indices));
+    }
+  });
+  fuse_running_maxima(body, all);
+  each_stmt(body, [&](const Stmt& stmt) {
     if (const auto* loop = stmt.as<For>()) add_range(loop->range, AxisUse::Kind::serial, bounds);
     if (const auto* whole = stmt.as<WholeAxis>())
       add_range({nullptr, whole->axis, whole->lo, whole->hi}, AxisUse::Kind::whole, bounds);
@@ -93,7 +105,11 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
       }
       access.indices = stored_indices(*access.tensor, access.indices);
       const Axis axis = contiguous_axis(access, bounds.facts());
-      if (!axis) continue;
+      const Axes own = axes_of(access.indices);
+      const auto is_larger = [&](const Axes& other) { 
+        if (access.tensor->role == Role::scratch) return other.size() >= own.size() && other != own;
+        return other.size() > own.size() && without(own, other).empty(); };
+      if (!axis || std::any_of(reached.begin(), reached.end(), is_larger)) continue;
       const int bytes = bytes_of(access.tensor->type);
       int& narrowest = use_of(axis).contiguous_bytes;
       narrowest = narrowest == 0 ? bytes : std::min(narrowest, bytes);

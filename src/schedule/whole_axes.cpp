@@ -8,9 +8,11 @@ namespace tilec {
 namespace {
 
 constexpr int64_t kAlwaysHeld = 256;  // an axis no longer than this is not worth a loop
-constexpr int64_t kHeldIfSweptTwice = 16384;
-constexpr int64_t kHeldInEachOfCluster = 8192;  // while the cluster can still grow
-constexpr int64_t kKeptBytes = 64 << 10;        // of shared memory: two blocks can still share a core
+constexpr int64_t kHeldIfSweptTwice = 8192;  // elements of a run
+// Of shared memory: with the first, enough blocks share a core to hide each other's waits, and with the second two do.
+constexpr int64_t kUsualKeptBytes = 32 << 10, kMostKeptBytes = 96 << 10;
+constexpr int kSectorBytes = 32;
+constexpr int64_t kPartGrain = 64;  // parts start on whole lines
 
 }  // namespace
 
@@ -31,10 +33,46 @@ std::optional<int64_t> Planner::dynamic_bound(const AxisUse& use, int64_t limit)
   while (limit > kMatrixSide && facts_.holds_of_size(at_most(use.length, integer(limit / 2)))) limit /= 2;
   // Between two powers there are three more sizes that threads can share evenly.
   const int64_t eighth = limit / 8;
-  for (int64_t eighths = 5; eighths < 8 && eighth >= kAlwaysHeld; ++eighths) {
+  for (int64_t eighths = 5; eighths < 8 && eighth >= 8; ++eighths) {
     if (facts_.holds_of_size(at_most(use.length, integer(eighths * eighth)))) return eighths * eighth;
   }
   return limit;
+}
+
+/// The rows that a run needs, where memory is contiguous across them, for its accesses to fill sectors.
+int64_t Planner::least_breadth(bool fixes_it) {
+  int64_t breadth = 1;
+  for (const AxisUse& use : survey_.axes) {
+    if (use.kind != AxisUse::Kind::parallel) continue;
+    if (!is_adjustable(use)) {
+      breadth *= of(use).size;
+    } else if (use.contiguous_bytes != 0) {
+      breadth *= kSectorBytes / use.contiguous_bytes;
+      if (fixes_it) set_tile(use, kSectorBytes / use.contiguous_bytes);
+    }
+    if (fixes_it) settled_.push_back(use.axis);
+  }
+  return std::min(breadth, kHeldIfSweptTwice / kMatrixSide);
+}
+
+/// An axis too long for registers waits between its sweeps in shared memory: a block's own, or a cluster's.
+void Planner::keep_on_chip(const AxisUse& use, std::optional<int64_t> bound, const Parallel& parallel) {
+  const bool may_cluster = !made_by_ && !wanted_split_ && !is_pinned(use.axis->name + ".cluster") &&
+                           obstacle_to_splitting(parallel, use.axis, true, facts_) == nullptr;
+  const int64_t most_blocks = may_cluster ? target_.max_cluster : 1;
+  const int64_t bytes_each = least_breadth(false) * survey_.narrowest_bytes;
+  const int64_t longest = most_blocks * std::min<int64_t>(kMostKeptBytes, target_.shared_bytes / 2) / bytes_each;
+  if (!bound) bound = dynamic_bound(use, static_cast<int64_t>(std::bit_ceil<uint64_t>(longest)));
+  if (!bound || *bound > longest || wanted_split_) return;
+  int64_t blocks = 1;
+  while (blocks < most_blocks && (*bound * bytes_each > blocks * kUsualKeptBytes || !fills_the_card(1, integer(blocks)))) blocks *= 2;
+  if (blocks > 1) {
+    const auto share = [&](const Expr& length) { return cdiv(length, integer(blocks * kPartGrain)) * kPartGrain; };
+    wanted_split_ = Split{use.axis, minimum(share(use.length), share(integer(*bound))), integer(blocks), true};
+  } else {
+    of(use).kept = *bound;
+    least_breadth(true);
+  }
 }
 
 void Planner::hold_axes(const Parallel& parallel) {
@@ -48,7 +86,8 @@ void Planner::hold_axes(const Parallel& parallel) {
                                               [&](const AxisUse& other) { return other.axis->stop == part->symbol(); });
                          });
     const bool gains = survey_.dots.empty() && use.sinks > 1;
-    if (!bound && (use.obstacle || gains)) bound = dynamic_bound(use, use.obstacle ? kLongestTile : kHeldIfSweptTwice);
+    const int64_t longest = gains ? kHeldIfSweptTwice / least_breadth(false) : use.is_beside && !use.is_in_dot() ? 0 : kAlwaysHeld / (survey_.dots.empty() ? least_breadth(false) : 1);
+    if (!bound && (use.obstacle || gains)) bound = dynamic_bound(use, use.obstacle ? kLongestTile : longest);
     if (use.obstacle && !bound) {
       throw Error(use.obstacle->where,
                   "the axis `{}` {}, so all of it must be on chip, but its length has no bound of {} or less",
@@ -56,22 +95,7 @@ void Planner::hold_axes(const Parallel& parallel) {
           .note(use.axis->where, "its length is {}", tilec::to_string(use.length))
           .help("add a bound such as `require N <= 4096;`, or work on `tiles` of it");
     }
-    const int64_t longest = gains ? kHeldIfSweptTwice : use.is_beside && !use.is_in_dot() ? 0 : kAlwaysHeld;
-    if (gains && !use.obstacle && (!bound || *bound > longest) && !made_by_ && !wanted_split_) {
-      const bool may_cluster = target_.max_cluster > 1 && !is_pinned(use.axis->name + ".cluster") &&
-                               obstacle_to_splitting(parallel, use.axis, true, facts_) == nullptr;
-      const int64_t room = may_cluster ? target_.max_cluster * kHeldIfSweptTwice : kKeptBytes / survey_.narrowest_bytes;
-      const std::optional<int64_t> all = use.contiguous_bytes == 0
-                                             ? std::nullopt
-                                             : dynamic_bound(use, static_cast<int64_t>(std::bit_floor<uint64_t>(room)));
-      if (all && may_cluster) {
-        const auto blocks = std::clamp<int64_t>(
-            static_cast<int64_t>(std::bit_floor<uint64_t>(*all / kHeldInEachOfCluster)), 2, target_.max_cluster);
-        wanted_split_ = Split{use.axis, integer(*all / blocks), integer(blocks), true};
-      } else if (all) {
-        of(use).kept = *all;
-      }
-    }
+    if (gains && !use.obstacle && !follows && (!bound || *bound > longest)) keep_on_chip(use, bound, parallel);
     if (!bound || (!use.obstacle && !follows && *bound > longest)) continue;
     of(use).held = true;
     set_tile(use, *bound);
@@ -93,7 +117,7 @@ bool Planner::may_split(const AxisUse& use, const Parallel& parallel) {
 
 /// A part is long enough to be worth a block, and there are enough of them to even out the last wave.
 void Planner::split_to_fill_the_card(const Parallel& parallel) {
-  const int64_t blocks_per_core = survey_.dots.empty() ? 6 : 1;
+  const int64_t blocks_per_core = survey_.dots.empty() ? 12 : 1;
   for (const AxisUse& use : survey_.axes) {
     if (!may_split(use, parallel) || fills_the_card(survey_.dots.empty() ? 3 : 1)) continue;
     int64_t span = (survey_.dots.empty() ? 4 : 8) * of(use).tile;
