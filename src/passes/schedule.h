@@ -28,6 +28,7 @@ struct BlockSchedule {
   std::map<std::string, LoopSchedule> loops;  // by name
   std::map<std::string, Via> copies;          // by tensor; otherwise the fastest that serves
   std::map<std::string, Eviction> evictions;  // by tensor: hints to the caches
+  std::vector<Knob> swizzles;                 // of the buffers that named values pass through
   Axis cluster_axis;                          // a reduction over it combines what each block of the cluster has
   Symbol cluster_rank;                        // the block's own place along that axis
   int stages = 1;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "passes/passes.h"
+#include "passes/sweep.h"
 #include "passes/tidy.h"
 
 namespace tilec {
@@ -303,6 +304,8 @@ void simplify_checked(Kernel& kernel, const Context& context) {
     Simplifier simplifier(bounds, false, block);
     simplifier.simplify(block);
     hoist_invariants(block, simplifier.stored());
+    remove_dead(block);
+    separate_nested_sweeps(*block.back().as<Parallel>());
     remove_dead(block);
     fuse_statements(block, false);
     stmt = std::move(block.back());

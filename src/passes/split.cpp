@@ -16,14 +16,6 @@
 namespace tilec {
 namespace {
 
-/// The axes that a statement reduces, scans, sorts or reindexes.
-Axes combined_axes(const Stmt& stmt) {
-  if (const auto* fold = stmt.as<Fold>()) return fold->axes;
-  const auto* let = stmt.as<Let>();
-  if (let == nullptr || let->value->op <= Op::load) return {};
-  return let->value->op == Op::dot ? let->value->contracted() : Axes{let->value->axis()};
-}
-
 bool reduces(const Stmt& stmt, const Axis& axis) { return contains(combined_axes(stmt), axis); }
 
 /// Where a block's variables and axes run, for those that the host can size.

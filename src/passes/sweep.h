@@ -16,6 +16,12 @@ struct Obstacle {
 
 std::unordered_map<Axis, Obstacle> obstacles_to_looping(const Parallel& parallel);
 
+/// The axes that a statement reduces, scans, sorts or reindexes.
+Axes combined_axes(const Stmt& stmt);
+
+/// Gives a reduction an axis of its own where a sweep over the one that it has may need its result.
+void separate_nested_sweeps(Parallel& parallel);
+
 /// Whether a combiner is just `left op right`.
 bool is_one_operation(const Combiner& combiner);
 

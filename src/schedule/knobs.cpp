@@ -140,7 +140,10 @@ void Planner::pin(const Knob& knob, const Parallel& parallel) {
   } else if (knob.name == "place") {
     pin_place(knob);
   } else {
-    throw unavailable(knob, "each buffer's swizzle is derived from the layouts that use it");
+    if (knob.number != 0 && knob.number != 32 && knob.number != 64 && knob.number != 128) {
+      throw unavailable(knob, "a swizzle is 32, 64 or 128 bytes wide, or 0 for none");
+    }
+    schedule_.swizzles.push_back(knob);
   }
 }
 

@@ -38,10 +38,13 @@ TEST_CASE("a batch size that changes on every call needs only a handful of varia
   const auto matrix = [](uintptr_t number, int64_t rows) {
     return TensorView::dense(reinterpret_cast<void*>(number << 40), Scalar::bf16, {rows, side}, 0);
   };
+  const Function matmul = Module::from_file("samples/matmul.tile").kernel("matmul");
   const Function softmax = Module::from_file("samples/rows.tile").kernel("row_softmax");
   for (int64_t batch = 1; batch <= side; ++batch) {
+    matmul.launch(device, std::vector<Value>{matrix(1, batch), matrix(2, side), matrix(3, batch)});
     softmax.launch(device, std::vector<Value>{matrix(1, batch), matrix(2, batch)});
   }
+  CHECK_MESSAGE(matmul.variant_count() <= handful, join(matmul.schedules(), "\n"));
   CHECK_MESSAGE(softmax.variant_count() <= handful, join(softmax.schedules(), "\n"));
 }
 
