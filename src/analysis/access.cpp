@@ -46,9 +46,10 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
     if (d == unit) start = sum.without(ref(within));
     if (d == unit ? sum.factor_of(ref(within)) != 1 || varies(start.expr()) : varies(index)) return std::nullopt;
   }
-  const bool is_aligned = bounds.multiple_of(start, width) &&
-                          (access.is_on_chip() ? *integer_value(access.tensor->shape.back()) % width == 0
-                                               : rows_are_aligned(access, unit, width * bits_of(access.tensor->type) / 8, bounds.facts()));
+  const bool is_aligned =
+      bounds.multiple_of(start, width) &&
+      (access.is_on_chip() ? *integer_value(access.tensor->shape.back()) % width == 0
+                           : rows_are_aligned(access, unit, width * bits_of(access.tensor->type) / 8, bounds.facts()));
   if (!is_aligned) {
     // A sweep that starts early makes up for where its row lies.
     std::vector<Expr> first = access.indices;
@@ -199,7 +200,8 @@ bool differs_each_trip(const Access& access, const Loop& loop) {
     const Axis axis = index->axes.empty() ? nullptr : index->axes[0];
     if (axis) rest = rest.plus(Linear(axis_index(axis)), -1);
     const Expr others = rest.expr();
-    return integer_value(loop.step) >= (axis ? axis->size : 1) && others->axes.empty() && !mentions(others, loop.index) && !body.changes(others);
+    return integer_value(loop.step) >= (axis ? axis->size : 1) && others->axes.empty() &&
+           !mentions(others, loop.index) && !body.changes(others);
   });
 }
 

@@ -334,7 +334,8 @@ bool Bounds::starts_early(const Linear& sum) const {
     const auto found = known_.find(term.atom);
     if (found == known_.end()) return false;
     const Known& entry = found->second;
-    if (term.factor < 0 && entry.definition) return any_node(entry.definition->expr(), [](const Expr& e) { return e->op == Op::mod; });
+    if (term.factor < 0 && entry.definition)
+      return any_node(entry.definition->expr(), [](const Expr& e) { return e->op == Op::mod; });
     return entry.step != 0 ? starts_early(entry.lower[0]) : entry.definition && starts_early(*entry.definition);
   });
 }

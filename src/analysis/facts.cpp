@@ -75,7 +75,8 @@ const Tensor& Facts::first_aligned_like(const Tensor& tensor) {
     if (other->address == tensor->address) break;
     if (bits_of(other->type) != bits_of(tensor->type) || other->strides.size() != tensor->strides.size()) continue;
     Expr alike = equals(ref(other->address) % 16, ref(tensor->address) % 16);
-    for (size_t d = 0; d < other->strides.size(); ++d) alike = both(alike, equals(ref(other->strides[d]), ref(tensor->strides[d])));
+    for (size_t d = 0; d < other->strides.size(); ++d)
+      alike = both(alike, equals(ref(other->strides[d]), ref(tensor->strides[d])));
     if (holds(alike)) return other;
   }
   return tensor;

@@ -159,9 +159,12 @@ class Solver {
     for (const Stmt* stmt : members) {
       if (const auto* fold = stmt->as<Fold>()) reduced = unite(reduced, fold->axes);
     }
-    const auto odd = std::stable_partition(digits.begin(), digits.end(), [](const Digit& digit) { return digit.size == 2; });
-    const auto in_warp = std::min<std::ptrdiff_t>(std::countr_zero(static_cast<unsigned>(vector * lanes_)), odd - digits.begin());
-    std::stable_partition(digits.begin() + in_warp, odd, [&](const Digit& digit) { return !contains(reduced, digit.axis); });
+    const auto odd =
+        std::stable_partition(digits.begin(), digits.end(), [](const Digit& digit) { return digit.size == 2; });
+    const auto in_warp =
+        std::min<std::ptrdiff_t>(std::countr_zero(static_cast<unsigned>(vector * lanes_)), odd - digits.begin());
+    std::stable_partition(digits.begin() + in_warp, odd,
+                          [&](const Digit& digit) { return !contains(reduced, digit.axis); });
     return coalesced(digits, vector, lanes_, warps_);
   }
 

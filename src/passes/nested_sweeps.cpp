@@ -16,7 +16,9 @@ bool comes_back(const Block& body, const std::vector<Symbol>& results, const Axi
   bool found = false;
   each_stmt(body, [&](const Stmt& stmt) {
     bool reads = false;
-    each_symbol_read(stmt, [&](const Symbol& symbol) { reads |= carriers.contains(symbol) && without(symbol->axes, whole) != symbol->axes; });
+    each_symbol_read(stmt, [&](const Symbol& symbol) {
+      reads |= carriers.contains(symbol) && without(symbol->axes, whole) != symbol->axes;
+    });
     if (!reads) return;
     found |= contains(unite(domain_of(stmt), combined_axes(stmt)), axis);
     for (const Symbol& symbol : symbols_bound(stmt)) carriers.insert(symbol);
@@ -58,7 +60,9 @@ class Renamer {
     return std::any_of(bound.begin(), bound.end(), [&](const Symbol& symbol) { return needed_.contains(symbol); });
   }
 
-  Axes with_new_axis(const Axes& axes) const { return contains(axes, old_) ? unite(without(axes, {old_}), {new_}) : axes; }
+  Axes with_new_axis(const Axes& axes) const {
+    return contains(axes, old_) ? unite(without(axes, {old_}), {new_}) : axes;
+  }
 
   Stmt renamed(Stmt stmt) {
     edit_exprs(stmt, [&](const Expr& expr) {
@@ -69,7 +73,8 @@ class Renamer {
     });
     const auto copy = [&](Symbol& symbol) {
       if (!contains(symbol->axes, old_)) return;
-      const Symbol original = std::exchange(symbol, make_symbol(symbol->name, symbol->type, with_new_axis(symbol->axes)));
+      const Symbol original =
+          std::exchange(symbol, make_symbol(symbol->name, symbol->type, with_new_axis(symbol->axes)));
       copies_[original] = ref(symbol);
     };
     if (auto* let = stmt.as<Let>()) copy(let->symbol);

@@ -103,7 +103,8 @@ class Peeler {
     loop.to = bounds_.interval(to).hi <= bounds_.interval(loop_.to + loop_.step).hi ? to : minimum(to, loop_.to);
     if (!known.empty()) {
       // With no masks and no stores between them, two trips' loads are in flight together.
-      const bool stores = std::any_of(body_.stored.begin(), body_.stored.end(), [](const Tensor& t) { return t->role != Role::on_chip; });
+      const bool stores = std::any_of(body_.stored.begin(), body_.stored.end(),
+                                      [](const Tensor& t) { return t->role != Role::on_chip; });
       if (loop.unroll == 0 && !has_products(loop) && !stores) loop.unroll = body_.stored.empty() ? 2 : 4;
       edit_exprs(part[0], [&](const Expr& expr) {
         const Expr folded = rewrite(expr, [&](const Expr& e) {

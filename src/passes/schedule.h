@@ -8,9 +8,9 @@
 namespace tilec {
 
 struct AxisSchedule {
-  int64_t tile = 1;   // the length of a run; of a held axis, the most that it can be
-  int size = 1;       // the elements kept for a run: the length, rounded up to what threads can share
-  bool held = false;  // a whole axis that is in registers all at once
+  int64_t tile = 1;              // the length of a run; of a held axis, the most that it can be
+  int size = 1;                  // the elements kept for a run: the length, rounded up to what threads can share
+  bool held = false;             // a whole axis that is in registers all at once
   bool may_start_early = false;  // a sweep may begin at the 16-byte boundary before its range
   int64_t kept = 0;  // of a looped one: if not 0, its greatest length, and what its sweeps share waits in shared memory
 };

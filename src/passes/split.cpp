@@ -176,7 +176,8 @@ class Splitter {
     bool has_parts = split_.in_cluster || !is_last;
     each_stmt(body, [&](const Stmt& stmt) { has_parts |= contains(domain_of(stmt), split_.axis); });
     if (has_parts) {
-      parallel.levels.insert(split_.in_cluster ? parallel.levels.end() : parallel.levels.begin(), {{}, {split_.part, nullptr, integer(0), parts_}});
+      parallel.levels.insert(split_.in_cluster ? parallel.levels.end() : parallel.levels.begin(),
+                             {{}, {split_.part, nullptr, integer(0), parts_}});
       if (is_last) each_block(body, [&](Block& block) { leave_to_first_part(block); });
     } else {
       std::erase_if(

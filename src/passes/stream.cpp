@@ -182,7 +182,8 @@ class StoreStreamer {
  private:
   /// TMA stores land in no particular order, so no two trips may write one element.
   bool is_written_once(const Access& access) const {
-    return std::all_of(loops_.begin(), loops_.end(), [&](const Loop* loop) { return loop != nullptr && differs_each_trip(access, *loop); });
+    return std::all_of(loops_.begin(), loops_.end(),
+                       [&](const Loop* loop) { return loop != nullptr && differs_each_trip(access, *loop); });
   }
 
   void try_tma(Stmt& stmt) {

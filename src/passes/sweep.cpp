@@ -186,7 +186,8 @@ class Sweeper {
       if (let == nullptr || let->value->op != Op::load || let->value->tensor()->role == Role::on_chip) continue;
       const Symbol& symbol = let->symbol;
       if (!again.contains(symbol) || !now.contains(symbol) || pending(symbol->axes, open) != sweep.axes) continue;
-      TensorInfo info{.name = symbol->name + kKeptSuffix, .type = symbol->type, .role = Role::on_chip, .where = stmt.where};
+      TensorInfo info{
+          .name = symbol->name + kKeptSuffix, .type = symbol->type, .role = Role::on_chip, .where = stmt.where};
       std::vector<Expr> indices;
       for (const Axis& axis : with_innermost(symbol->axes, swept)) {
         const bool is_whole = starts_.contains(axis) && !contains(open, axis);

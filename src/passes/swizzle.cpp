@@ -69,7 +69,8 @@ Storage least_conflicted(const TensorInfo& tensor, const std::vector<Use>& uses,
 
 const Knob* pinned_swizzle(const TensorInfo& tensor, const BlockSchedule& schedule) {
   for (const Knob& knob : schedule.swizzles) {
-    if (tensor.name == knob.subject || tensor.name == knob.subject + "_tile" || tensor.name == knob.subject + "_moved") return &knob;
+    if (tensor.name == knob.subject || tensor.name == knob.subject + "_tile" || tensor.name == knob.subject + "_moved")
+      return &knob;
   }
   return nullptr;
 }
@@ -77,7 +78,8 @@ const Knob* pinned_swizzle(const TensorInfo& tensor, const BlockSchedule& schedu
 Storage as_pinned(const TensorInfo& tensor, const Knob& knob, bool is_by_hardware) {
   const size_t rank = tensor.shape.size();
   const int row_bytes = bytes_of(tensor.type) * static_cast<int>(rank == 0 ? 1 : *integer_value(tensor.shape.back()));
-  const int widest = rank < 2 || *integer_value(tensor.shape[rank - 2]) % 8 != 0 ? 0 : widest_hardware_swizzle(row_bytes);
+  const int widest =
+      rank < 2 || *integer_value(tensor.shape[rank - 2]) % 8 != 0 ? 0 : widest_hardware_swizzle(row_bytes);
   if (knob.number > widest || (knob.number == 0 && is_by_hardware)) {
     throw Error(knob.where, "`{}.swizzle` cannot be {} for rows of {} bytes", knob.subject, knob.number, row_bytes)
         .help("it may be from {} to {}", is_by_hardware ? 32 : 0, widest);

@@ -131,7 +131,9 @@ class Synchronizer {
     Tensors apart;
     for (const Access& access : accesses) {
       const auto meets = [&](const Access& other) { return overlap(access.tensor, other.tensor); };
-      if (access.writes && std::count_if(accesses.begin(), accesses.end(), meets) == 1 && differs_each_trip(access, *loop)) apart.insert(access.tensor);
+      if (access.writes && std::count_if(accesses.begin(), accesses.end(), meets) == 1 &&
+          differs_each_trip(access, *loop))
+        apart.insert(access.tensor);
     }
     return apart;
   }

@@ -319,10 +319,15 @@ class Tiler {
     const Tensor& tensor = rows[0].tensor;
     Facts& facts = bounds_.facts();
     const std::optional<size_t> unit = unit_dimension(tensor, facts);
-    if (!unit || !tensor->encoding.empty() || bits_of(tensor->type) < 8 || !integer_value(stride_of(tensor, *unit, facts))) return nullptr;
+    if (!unit || !tensor->encoding.empty() || bits_of(tensor->type) < 8 ||
+        !integer_value(stride_of(tensor, *unit, facts)))
+      return nullptr;
     std::vector<Expr> start;
     for (const Expr& index : rows[0].indices) {
-      if (start.size() == *unit ? !same(index, axis_index(axis)) : !is_stable(index) || effects.changes(index) || !sized(index->axes).empty() || std::any_of(index->axes.begin(), index->axes.end(), [&](const Axis& a) { return !runs_.contains(a); })) {
+      if (start.size() == *unit ? !same(index, axis_index(axis))
+                                : !is_stable(index) || effects.changes(index) || !sized(index->axes).empty() ||
+                                      std::any_of(index->axes.begin(), index->axes.end(),
+                                                  [&](const Axis& a) { return !runs_.contains(a); })) {
         return nullptr;
       }
       start.push_back(start.size() == *unit ? first : convert(index));

@@ -51,7 +51,8 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
   }
   // Runs that differ in one of a product's sides share the other operand, and a transpose's neighbours share lines.
   const auto is_side = [&](const Parallel::Level& level) {
-    return level.range.axis && (survey_.dots.empty() ? survey_.use_of(level.range.axis).contiguous_bytes != 0 : survey_.use_of(level.range.axis).is_free);
+    return level.range.axis && (survey_.dots.empty() ? survey_.use_of(level.range.axis).contiguous_bytes != 0
+                                                     : survey_.use_of(level.range.axis).is_free);
   };
   if (!is_pinned("group") && parallel.levels.size() >= 2 &&
       std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
@@ -170,7 +171,8 @@ void Planner::choose_warps() {
 void Planner::grow(const Parallel& parallel) {
   const int64_t threads = int64_t{schedule_.warps} * target_.lanes;
   // Sweeps over what is on chip need few loads in flight, and short tiles waste less at their ends.
-  const bool is_kept = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) { return of(use).kept != 0; });
+  const bool is_kept =
+      std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) { return of(use).kept != 0; });
   const int64_t budget = threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16) / (is_kept ? 2 : 1);
   // Where a split can fill the card, runs need not be cut thin to do it.
   const bool can_split = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
@@ -178,11 +180,14 @@ void Planner::grow(const Parallel& parallel) {
   });
   const int64_t least_bytes = can_split ? 512 : 64;
   // A launch that only merges parts is brief, and not worth a variant for each number of rows.
-  const bool only_merges = made_by_ && std::none_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) { return use.axis == made_by_->axis; });
+  const bool only_merges = made_by_ && std::none_of(survey_.axes.begin(), survey_.axes.end(),
+                                                    [&](const AxisUse& use) { return use.axis == made_by_->axis; });
   const auto doubles = [&](const AxisUse& use) {
     const int64_t tile = of(use).tile;
     if (only_merges && use.kind == AxisUse::Kind::parallel && use.contiguous_bytes == 0) return false;
-    if (use.is_in_dot() || use.is_beside || contains(settled_, use.axis) || !is_adjustable(use) || !is_likely_longer(use, tile)) return false;
+    if (use.is_in_dot() || use.is_beside || contains(settled_, use.axis) || !is_adjustable(use) ||
+        !is_likely_longer(use, tile))
+      return false;
     const std::unordered_map<Axis, AxisSchedule> before = schedule_.axes;
     std::vector<int64_t> sizes;
     for (const Axes& shape : survey_.shapes) sizes.push_back(elements(shape));
@@ -200,7 +205,8 @@ void Planner::grow(const Parallel& parallel) {
     });
     const bool is_too_small = (use.contiguous_bytes != 0 && tile * use.contiguous_bytes < least_bytes) ||
                               tile < use.least_tile || (!has_loop && largest <= threads);
-    is_good = is_good && (use.kind != AxisUse::Kind::parallel || is_too_small || (only_merges ? largest <= 4 * threads : fills_the_card(3)));
+    is_good = is_good && (use.kind != AxisUse::Kind::parallel || is_too_small ||
+                          (only_merges ? largest <= 4 * threads : fills_the_card(3)));
     if (!is_good) schedule_.axes = before;
     return is_good;
   };

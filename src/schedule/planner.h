@@ -76,7 +76,7 @@ class Planner {
   BlockSchedule schedule_;
   std::set<std::string> pinned_;  // such as `warps` and `m.tile`
   Axes followers_;                // held axes whose length is another axis's tile
-  Axes settled_;  // that must grow no further
+  Axes settled_;                  // that must grow no further
   bool uses_matrix_units_ = false;
   bool may_flatten_ = true;
   std::optional<Split> made_by_, wanted_split_;

@@ -106,9 +106,10 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
       access.indices = stored_indices(*access.tensor, access.indices);
       const Axis axis = contiguous_axis(access, bounds.facts());
       const Axes own = axes_of(access.indices);
-      const auto is_larger = [&](const Axes& other) { 
+      const auto is_larger = [&](const Axes& other) {
         if (access.tensor->role == Role::scratch) return other.size() >= own.size() && other != own;
-        return other.size() > own.size() && without(own, other).empty(); };
+        return other.size() > own.size() && without(own, other).empty();
+      };
       if (!axis || std::any_of(reached.begin(), reached.end(), is_larger)) continue;
       const int bytes = bytes_of(access.tensor->type);
       int& narrowest = use_of(axis).contiguous_bytes;

@@ -7,7 +7,7 @@
 namespace tilec {
 namespace {
 
-constexpr int64_t kAlwaysHeld = 256;  // an axis no longer than this is not worth a loop
+constexpr int64_t kAlwaysHeld = 256;         // an axis no longer than this is not worth a loop
 constexpr int64_t kHeldIfSweptTwice = 8192;  // elements of a run
 // Of shared memory: with the first, enough blocks share a core to hide each other's waits, and with the second two do.
 constexpr int64_t kUsualKeptBytes = 32 << 10, kMostKeptBytes = 96 << 10;
@@ -65,7 +65,9 @@ void Planner::keep_on_chip(const AxisUse& use, std::optional<int64_t> bound, con
   if (!bound) bound = dynamic_bound(use, static_cast<int64_t>(std::bit_ceil<uint64_t>(longest)));
   if (!bound || *bound > longest || wanted_split_) return;
   int64_t blocks = 1;
-  while (blocks < most_blocks && (*bound * bytes_each > blocks * kUsualKeptBytes || !fills_the_card(1, integer(blocks)))) blocks *= 2;
+  while (blocks < most_blocks &&
+         (*bound * bytes_each > blocks * kUsualKeptBytes || !fills_the_card(1, integer(blocks))))
+    blocks *= 2;
   if (blocks > 1) {
     const auto share = [&](const Expr& length) { return cdiv(length, integer(blocks * kPartGrain)) * kPartGrain; };
     wanted_split_ = Split{use.axis, minimum(share(use.length), share(integer(*bound))), integer(blocks), true};
@@ -86,7 +88,10 @@ void Planner::hold_axes(const Parallel& parallel) {
                                               [&](const AxisUse& other) { return other.axis->stop == part->symbol(); });
                          });
     const bool gains = survey_.dots.empty() && use.sinks > 1;
-    const int64_t longest = gains ? kHeldIfSweptTwice / least_breadth(false) : use.is_beside && !use.is_in_dot() ? 0 : kAlwaysHeld / (survey_.dots.empty() ? least_breadth(false) : 1);
+    const int64_t longest = gains ? kHeldIfSweptTwice / least_breadth(false)
+                            : use.is_beside && !use.is_in_dot()
+                                ? 0
+                                : kAlwaysHeld / (survey_.dots.empty() ? least_breadth(false) : 1);
     if (!bound && (use.obstacle || gains)) bound = dynamic_bound(use, use.obstacle ? kLongestTile : longest);
     if (use.obstacle && !bound) {
       throw Error(use.obstacle->where,
