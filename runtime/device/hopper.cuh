@@ -193,7 +193,6 @@ template <class T> DEVICE void write_remote(u32 address, i32 rank, T value) {
 DEVICE void add_pair(f16* to, const f16* a, const f16* b) {
   asm("add.rn.f16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
 }
-
 DEVICE void add_pair(bf16* to, const bf16* a, const bf16* b) {
   asm("add.rn.bf16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
 }
@@ -201,7 +200,6 @@ DEVICE void add_pair(bf16* to, const bf16* a, const bf16* b) {
 DEVICE void sub_pair(f16* to, const f16* a, const f16* b) {
   asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
 }
-
 DEVICE void sub_pair(bf16* to, const bf16* a, const bf16* b) {
   asm("sub.rn.bf16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
 }
@@ -209,7 +207,6 @@ DEVICE void sub_pair(bf16* to, const bf16* a, const bf16* b) {
 DEVICE void mul_pair(f16* to, const f16* a, const f16* b) {
   asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
 }
-
 DEVICE void mul_pair(bf16* to, const bf16* a, const bf16* b) {
   asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(((Chunk<4>::Type*)to)->words[0]) : "r"(word(a)), "r"(word(b)));
 }

@@ -1,6 +1,7 @@
 // The devices that work on host memory, and all devices by name.
 #include "jit/device.h"
 
+#include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -23,14 +24,16 @@ std::string cached_library(const std::string& recipe, const std::function<std::s
 
 class EmulatedProgram final : public Program {
  public:
-  EmulatedProgram(const Image& image, std::vector<LaunchInfo> launches, const Target& target, uint64_t seed)
+  EmulatedProgram(const Image& image, std::vector<LaunchInfo> launches, const Target& target, uint64_t seed,
+                  std::atomic<int64_t>& bank_conflicts)
       : program_(image.code,
                  target.vendor == Vendor::nvidia ? emulator::Vendor::nvidia
                  : target.lanes == 32            ? emulator::Vendor::amd_wave32
                                                  : emulator::Vendor::amd,
                  cached_library),
         launches_(std::move(launches)),
-        seed_(seed) {}
+        seed_(seed),
+        bank_conflicts_(&bank_conflicts) {}
 
   void launch(const Invocation& invocation) const override {
     const LaunchInfo& launch = launches_[invocation.number];
@@ -40,8 +43,10 @@ class EmulatedProgram final : public Program {
     }
     failed_site = 0;
     try {
-      program_.launch(launch.entry, invocation.blocks, launch.threads, launch.shared_bytes, invocation.parameters,
-                      buffers, seed_);
+      *bank_conflicts_ += program_
+                              .launch(launch.entry, invocation.blocks, launch.threads, launch.shared_bytes,
+                                      invocation.parameters, buffers, seed_)
+                              .bank_conflicts;
     } catch (const emulator::Trap&) {
       if (failed_site == 0) throw;
     }
@@ -60,6 +65,7 @@ class EmulatedProgram final : public Program {
   emulator::Program program_;
   std::vector<LaunchInfo> launches_;
   uint64_t seed_;
+  std::atomic<int64_t>* bank_conflicts_;
 };
 
 /// The emulator of a target or, with none, the interpreter.
@@ -71,6 +77,7 @@ class HostDevice final : public Device {
   const Target* target() const override { return target_; }
   int cores() const override { return cores_; }
   int memory() const override { return TensorView::host; }
+  int64_t bank_conflicts() const override { return bank_conflicts_; }
 
   void* allocate(size_t bytes, Stream /*stream*/) override {
     void* memory = ::operator new(bytes, alignment, std::nothrow);
@@ -89,7 +96,7 @@ class HostDevice final : public Device {
   }
 
   std::unique_ptr<Program> open(const Image& image, const std::vector<LaunchInfo>& launches) override {
-    return std::make_unique<EmulatedProgram>(image, launches, *target_, seed_);
+    return std::make_unique<EmulatedProgram>(image, launches, *target_, seed_, bank_conflicts_);
   }
 
  private:
@@ -98,6 +105,7 @@ class HostDevice final : public Device {
   const Target* target_;
   int cores_;
   uint64_t seed_;
+  std::atomic<int64_t> bank_conflicts_ = 0;
 };
 
 Device& host_device(const Target* target, int cores, uint64_t seed) {

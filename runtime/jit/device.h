@@ -74,6 +74,8 @@ class Device {
   };
   /// A GPU's peak clock and memory bandwidth.
   virtual std::optional<Rates> rates() const { return std::nullopt; }
+  /// An emulator's count of the extra turns that shared memory's banks have needed so far.
+  virtual int64_t bank_conflicts() const { return 0; }
 
   /// Aligned to 256 bytes, and ordered with the stream's other work.
   virtual void* allocate(size_t bytes, Stream stream) = 0;

@@ -323,6 +323,9 @@ bool Bounds::multiple_of(const Linear& sum, int64_t divisor, Assume may_ask) {
       if (entry.definition) return multiple_of(*entry.definition, needed, may_ask);
       return entry.step != 0 && entry.step % needed == 0 && multiple_of(entry.lower[0], needed, may_ask);
     }
+    if (const int64_t by = atom->op == Op::div ? integer_value(atom->args[1]).value_or(0) : 0; by > 0) {
+      return std::max(by, needed) <= Facts::kSmall && multiple_of(Linear(atom->args[0]), needed * by, may_ask);
+    }
     if (atom->op == Op::mul) return !may_wrap(atom) && (of_arg(0) || of_arg(1));
     if (atom->op == Op::min || atom->op == Op::max || atom->op == Op::mod) return of_arg(0) && of_arg(1);
     return atom->op == Op::select && of_arg(1) && of_arg(2);
@@ -368,7 +371,7 @@ Expr Bounds::simplified_division(const Expr& expr, int64_t divisor) {
   for (const Linear::Term& term : dividend.terms) {
     if (term.factor % divisor == 0) {
       whole_part.terms.push_back({term.atom, term.factor / divisor});
-    } else {
+    } else if (is_quotient || !multiple_of(Linear(term.atom).times(term.factor), divisor, false)) {
       rest.terms.push_back(term);
     }
   }

@@ -124,7 +124,7 @@ class Solver {
   }
 
   /// Follows the first access to global memory that has a contiguous axis, or else the first to shared memory.
-  Layout for_accesses(const std::vector<const Stmt*>& members, const Axes& axes) {
+  Layout for_accesses(const std::vector<const Stmt*>& members, const Axes& axes, Axis across = nullptr) {
     std::vector<Access> accesses;
     bool is_async = false;
     for (const Stmt* stmt : members) {
@@ -150,6 +150,15 @@ class Solver {
         if (width * bits_of(access.tensor->type) < 64 && first.axis->size > 16) narrowest = std::min(narrowest, width);
       }
       vector = std::min(vector, narrowest);
+      for (const Access& access : accesses) {
+        const Axis own = contiguous_axis(access, bounds_.facts());
+        if (!across && !access.is_on_chip() && own != first.axis) across = own;
+      }
+      // In a transpose, lanes stop at one line and then step across, as the banks need them to.
+      const auto line =
+          std::min<std::ptrdiff_t>(std::countr_zero(128U / bytes_of(accesses[0].tensor->type)), std::ssize(digits));
+      std::stable_partition(digits.begin() + line, digits.end(),
+                            [&](const Digit& digit) { return digit.axis == across && digit.stride < 4; });
     }
     int64_t elements = 1;
     for (const Axis& axis : axes) elements *= axis->size;
@@ -197,7 +206,7 @@ class Solver {
       covered *= 2;
     }
     if (covered >= line || covered >= count_of(all_digits(own.axes))) return own.layout;
-    return std::make_shared<Layout>(for_accesses({&stmt}, own.axes));
+    return std::make_shared<Layout>(for_accesses({&stmt}, own.axes, leading_axis(layout)));
   }
 
   int lanes_, warps_;
@@ -324,8 +333,9 @@ class Converter {
     Layout gathered = project(layout, fold.results[0]->axes);
     const std::vector<Digit> digits = digits_of(warp, 1, warp->size);
     gathered.registers.insert(gathered.registers.begin(), digits.begin(), digits.end());
+    const Axis innermost = leading_axis(project(layout, fold.results[0]->axes));
     std::vector<Buffer> buffers;
-    for (const Symbol& part : within.results) buffers.push_back(publish(part, warp, out));
+    for (const Symbol& part : within.results) buffers.push_back(publish(part, innermost ? innermost : warp, out));
     for (size_t i = 0; i < buffers.size(); ++i) {
       const Symbol parts = make_symbol(within.results[i]->name, within.results[i]->type, within.results[i]->axes);
       emit(Let{parts, load(buffers[i].tensor, buffers[i].indices())}, gathered, out);

@@ -36,9 +36,11 @@ Storage least_conflicted(const TensorInfo& tensor, const std::vector<Use>& uses,
   const int row_bytes = bytes_of(tensor.type) * static_cast<int>(rank == 0 ? 1 : *integer_value(tensor.shape.back()));
   const int rows = rank < 2 ? 1 : static_cast<int>(*integer_value(tensor.shape[rank - 2]));
   const Storage plain{row_bytes};
-  if (rows % 8 != 0 || row_bytes % 16 != 0) return plain;
+  const bool is_even =
+      std::has_single_bit(static_cast<unsigned>(rows)) && std::has_single_bit(static_cast<unsigned>(row_bytes));
+  if (!is_even && (rows % 8 != 0 || row_bytes % 16 != 0)) return plain;
 
-  const int panel = std::min(row_bytes & -row_bytes, 128);
+  const int panel = rows % 8 != 0 ? row_bytes : std::min(row_bytes & -row_bytes, 128);
   const auto cost = [&](const Storage& storage) {
     int total = 0;
     for (const Use& use : uses) {
@@ -51,10 +53,7 @@ Storage least_conflicted(const TensorInfo& tensor, const std::vector<Use>& uses,
     return total;
   };
   // Threads and registers add their parts of an offset, which must never carry into the bits that the swizzle reads.
-  const int carry_free_bytes =
-      std::has_single_bit(static_cast<unsigned>(rows)) && std::has_single_bit(static_cast<unsigned>(row_bytes))
-          ? rows * row_bytes
-          : (rows & -rows) * panel;
+  const int carry_free_bytes = is_even ? rows * row_bytes : (rows & -rows) * panel;
   Storage best{panel};
   int least = cost(best);
   for (int shift = 3; shift <= kFarthestShift && least > std::ssize(uses); ++shift) {

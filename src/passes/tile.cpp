@@ -141,6 +141,12 @@ class Tiler {
     const Expr inside = both(at_most(run.start, index), less(index, run.stop));
     const Axis axis = sized(expr->axis());
     if (!contains(value->axes, axis)) return select(inside, value, convert(expr->args[2]));
+    if (index->axes.empty()) {
+      // Only the threads that have the one element need store anything.
+      const Buffer picked("picked", value->type, without(value->axes, {axis}), where_, out);
+      emit(Store{picked.tensor, picked.indices(), value, equals(run.index, index)}, out);
+      return load(picked.tensor, picked.indices(), inside, convert(expr->args[2]));
+    }
     const Buffer buffer("moved", value->type, value->axes, where_, out);
     emit(buffer.store(value), out);
     return load(buffer.tensor, buffer.indices({{axis, index - run.start}}), inside, convert(expr->args[2]));

@@ -49,10 +49,13 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
   for (const AxisUse& use : survey_.axes) {
     of(use).may_start_early = use.kind == AxisUse::Kind::whole && survey_.dots.empty() && of(use).tile >= 256;
   }
-  // Runs that differ in one of a product's sides share the other operand, and a transpose's neighbours share lines.
+  // Runs that differ in one of a product's sides share the other operand, and those of a ragged transpose share lines.
+  const bool splits_lines =
+      is_transpose() && std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
+        return use.contiguous_bytes != 0 && facts_.likely(less(integer(0), use.length % 8));
+      });
   const auto is_side = [&](const Parallel::Level& level) {
-    return level.range.axis && (survey_.dots.empty() ? survey_.use_of(level.range.axis).contiguous_bytes != 0
-                                                     : survey_.use_of(level.range.axis).is_free);
+    return level.range.axis && (survey_.use_of(level.range.axis).is_free || splits_lines);
   };
   if (!is_pinned("group") && parallel.levels.size() >= 2 &&
       std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
@@ -64,6 +67,14 @@ bool Planner::wants_flattening() const {
   return may_flatten_ && survey_.dots.empty() && schedule_.order.empty() && !is_pinned("group") &&
          std::none_of(survey_.axes.begin(), survey_.axes.end(),
                       [&](const AxisUse& use) { return is_pinned(use.axis->name + ".tile"); });
+}
+
+/// Memory is contiguous along two of the block's variables, and both need long stretches.
+bool Planner::is_transpose() const {
+  const auto is_contiguous = [](const AxisUse& use) {
+    return use.kind == AxisUse::Kind::parallel && use.contiguous_bytes != 0;
+  };
+  return survey_.dots.empty() && std::count_if(survey_.axes.begin(), survey_.axes.end(), is_contiguous) >= 2;
 }
 
 bool Planner::is_adjustable(const AxisUse& use) {
@@ -163,6 +174,12 @@ void Planner::choose_warps() {
   int64_t threads = std::clamp<int64_t>(round_up_to_power(largest) / kMostElementsPerThread, 256, 1024);
   if (largest > 1024) threads = std::clamp<int64_t>((largest & -largest) / vector, target_.lanes, threads);
   if (!survey_.dots.empty()) threads = !uses_matrix_units_ || sum_elements() >= 16384 ? 256 : 128;
+  // Blocks that wait for each other's phases do better as many small ones.
+  for (const AxisUse& use : survey_.axes) {
+    const bool is_lightly_kept =
+        of(use).kept != 0 && of(use).kept * least_breadth(false) * survey_.narrowest_bytes <= 40 << 10;
+    if (is_lightly_kept || (use.is_scanned && !of(use).held && survey_.dots.empty())) threads = 128;
+  }
   if (survey_.axes.empty()) threads = target_.lanes;
   schedule_.warps = static_cast<int>(threads) / target_.lanes;
 }
@@ -173,7 +190,9 @@ void Planner::grow(const Parallel& parallel) {
   // Sweeps over what is on chip need few loads in flight, and short tiles waste less at their ends.
   const bool is_kept =
       std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) { return of(use).kept != 0; });
-  const int64_t budget = threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16) / (is_kept ? 2 : 1);
+  const int64_t budget = is_transpose()
+                             ? threads * std::min(4 * kBytesPerThread / survey_.narrowest_bytes, 64)
+                             : threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16) / (is_kept ? 2 : 1);
   // Where a split can fill the card, runs need not be cut thin to do it.
   const bool can_split = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
     return may_split(use, parallel) && is_likely_longer(use, 512);

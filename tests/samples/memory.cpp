@@ -1,0 +1,99 @@
+// How the memory-bound samples move their data: in whole vectors, with no bank conflict, and on every core.
+#include "jit/compiler.h"
+#include "jit/run.h"
+#include "support/check.h"
+
+namespace tilec::test {
+namespace {
+
+using Sizes = std::map<std::string, int64_t>;
+
+int64_t bank_conflicts(const Function& function, const Sizes& sizes) {
+  jit::Device& device = jit::device_named("emulate:sm_90");
+  const int64_t before = device.bank_conflicts();
+  jit::run(function, device, jit::make_arguments(function, {.sizes = sizes}));
+  return device.bank_conflicts() - before;
+}
+
+std::string kernels_of(const Function& function, const Sizes& sizes, const std::string& target = "sm_90") {
+  const std::string source = jit::typical_source(function, {.sizes = sizes}, target_named(target)).text;
+  return source.substr(source.find("extern \"C\" __global__"));
+}
+
+int count_of(const std::string& source, const std::string& word) {
+  int count = 0;
+  for (size_t at = source.find(word); at != std::string::npos; at = source.find(word, at + 1)) ++count;
+  return count;
+}
+
+TEST_SUITE("code") {
+  TEST_CASE("no memory-bound sample has a bank conflict") {
+    const Sizes square{{"M", 1024}, {"N", 1024}}, large{{"M", 2304}, {"N", 2304}};
+    const std::vector<std::tuple<const char*, const char*, Sizes>> cases{
+        {"elementwise", "transpose", square},
+        {"elementwise", "transpose", large},
+        {"packed", "pack", large},
+        {"packed", "pack", square},
+        {"packed", "unpack", square},
+        {"packed", "biased_relu", square},
+        {"rows", "row_softmax", {{"M", 4}, {"N", 4096}}},
+        {"rows", "row_softmax", {{"M", 2}, {"N", 131072}}},
+        {"rows", "layer_norm", {{"M", 4}, {"N", 5120}}},
+        {"rows", "rms_norm", {{"M", 4}, {"N", 4096}}},
+        {"rows", "column_sum", square},
+        {"rows", "row_cumsum", {{"M", 4}, {"N", 32768}}},
+    };
+    for (const auto& [file, name, sizes] : cases) {
+      CHECK_MESSAGE(bank_conflicts(sample(file, name), sizes) == 0, std::string(name));
+    }
+  }
+
+  TEST_CASE("a transpose has bank conflicts without its swizzle") {
+    const std::string source = R"(
+      kernel turn(x: f32[M, N]) -> (y: f32[N, M]) {
+        parallel m in tiles(M), n in tiles(N) { let v = x[m, n]; y[n, m] = v; }
+      })";
+    const Sizes sizes{{"M", 128}, {"N", 128}};
+    CHECK(bank_conflicts(kernel(source, {}, {"m.tile=64", "n.tile=64"}), sizes) == 0);
+    CHECK(bank_conflicts(kernel(source, {}, {"m.tile=64", "n.tile=64", "v.swizzle=0"}), sizes) > 0);
+  }
+
+  TEST_CASE("accesses are 16 bytes wide on odd pitches and through gathers and encodings") {
+    const auto has_vectors = [](std::string source, const std::string& tensor) {
+      std::erase_if(source, [](char c) { return c == ' ' || c == '\n'; });
+      CHECK_MESSAGE(count_of(source, "copy_bytes<16>(" + tensor + "+") > 0, source);
+    };
+    has_vectors(kernels_of(sample("rows", "row_softmax"), {{"M", 4096}, {"N", 50257}}), "y");
+    has_vectors(kernels_of(sample("elementwise", "embedding"), {{"V", 1000}, {"D", 4096}, {"N", 4096}}), "y");
+    has_vectors(kernels_of(sample("packed", "biased_relu"), {{"M", 4096}, {"N", 4096}}), "y");
+    CHECK(count_of(kernels_of(sample("elementwise", "swiglu"), {{"M", 1 << 20}, {"N", 13}}), "copy_bytes<16>") == 3);
+  }
+
+  TEST_CASE("few long rows are shared between blocks") {
+    const Sizes few{{"M", 8}, {"N", 131072}};
+    CHECK(count_of(kernels_of(sample("rows", "row_softmax"), few), "__cluster_dims__(8") == 1);
+    CHECK(count_of(kernels_of(sample("rows", "row_softmax"), few, "sm_80"), "__global__") == 2);
+    CHECK(count_of(kernels_of(sample("rows", "column_sum"), {{"M", 1 << 20}, {"N", 8}}), "__global__") == 2);
+  }
+
+  TEST_CASE("a small pack compiles for gfx942 with no spill") {
+    const Target& target = target_named("gfx942");
+    const Function pack = sample("packed", "pack");
+    const jit::Binary binary =
+        jit::compile(jit::typical_source(pack, {.sizes = {{"M", 100}, {"N", 250}}}, target).text, target);
+    CHECK(!binary.resources.empty());
+    for (const jit::Resources& resources : binary.resources) CHECK(resources.spill_bytes == 0);
+  }
+
+  TEST_CASE("an axis that must be held and cannot fit is refused with the numbers") {
+    const Function order =
+        kernel("kernel order(x: f32[N]) -> (y: f32[N]) { parallel { axis n in N; y[n] = sort[n](x[n]); } }");
+    CHECK_THROWS_WITH(kernels_of(order, {{"N", 1 << 20}}),
+                      doctest::Contains("is sorted, so all of it must be on chip"));
+    CHECK_THROWS_WITH(kernels_of(order, {{"N", 100000}}),
+                      doctest::Contains("bytes of shared memory, and sm_90 has 232448"));
+  }
+}
+
+}  // namespace
+}  // namespace tilec::test
