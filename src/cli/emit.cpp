@@ -60,23 +60,16 @@ class Family {
     return {alternative(std::move(variant))};
   }
 
-  /// For large, dense tensors. A kernel that gains from a bound on its rows, which it then keeps on chip, gets a
-  /// variant for each power of two that it gains from, the tightest first. The last variant takes any size.
+  /// For large, dense tensors. A kernel that gains from a bound on its rows, which it then keeps on chip, gets variants
+  /// for a series of lengths, the shortest first. The last variant takes any size.
   Alternatives for_dense(std::launch policy) const {
-    constexpr int64_t shortest_row = 1 << 10;
-    constexpr int64_t longest_row = 1 << 17;
-    jit::Recipe recipe = subject_->recipe;
-    Variant any_size = translate(recipe, Assume::layout);
-    std::vector<std::future<Variant>> pending;
-    if (gains_from_short_rows(any_size)) {
-      for (recipe.row_length = shortest_row; recipe.row_length <= longest_row; recipe.row_length *= 2) {
-        pending.push_back(std::async(policy, &Family::translate, this, recipe, Assume::sizes));
-      }
+    Variant any_size = translate(subject_->recipe, Assume::layout);
+    std::vector<std::future<Alternatives>> pending;
+    for (int64_t power = shortest_row; power <= longest_row && gains_from_short_rows(any_size); power *= 2) {
+      pending.push_back(std::async(policy, &Family::for_rows_from, this, power));
     }
     Alternatives all;
-    for (std::future<Variant>& next : pending) {
-      if (Variant variant = next.get(); gains_from_short_rows(variant)) all.push_back(alternative(std::move(variant)));
-    }
+    for (std::future<Alternatives>& some : pending) std::ranges::move(some.get(), std::back_inserter(all));
     all.push_back(alternative(std::move(any_size)));
     return all;
   }
@@ -84,6 +77,21 @@ class Family {
   Alternatives for_any() const { return {alternative(translate(subject_->recipe, Assume::nothing))}; }
 
  private:
+  static constexpr int64_t shortest_row = 1 << 10, longest_row_in_registers = 1 << 14, longest_row = 1 << 17;
+
+  /// From one power of two up to the next. A row in registers costs as much as the longest that they could hold, so
+  /// such rows go up in quarters.
+  Alternatives for_rows_from(int64_t power) const {
+    const int64_t step = power < longest_row_in_registers ? power / 4 : power;
+    Alternatives all;
+    jit::Recipe recipe = subject_->recipe;
+    for (recipe.row_length = power; recipe.row_length < 2 * power; recipe.row_length += step) {
+      Variant variant = translate(recipe, Assume::sizes);
+      if (gains_from_short_rows(variant)) all.push_back(alternative(std::move(variant)));
+    }
+    return all;
+  }
+
   /// Whether it has a use for a limit on some tensor's last dimension.
   bool gains_from_short_rows(const Variant& variant) const {
     for (const auto& [tensor, scalar, usual] : checked_.arguments) {

@@ -63,7 +63,7 @@ TEST_CASE("rows that a launch would keep on chip get the schedule that it would 
   const Workspace folder;
   const std::string kernel = "samples/rows.tile -k row_softmax --target sm_90 ";
   const std::string source = emitted(folder, kernel);
-  for (const char* sizes : {"M=4096 N=1024", "M=4096 N=4096", "M=4096 N=8192"}) {
+  for (const char* sizes : {"M=4096 N=1024", "M=4096 N=4096", "M=4096 N=5120"}) {
     // With its sizes given, the first variant is the run-time one.
     const std::string exact = emitted(folder, kernel + sizes);
     const size_t start = exact.find("on suitable");
