@@ -371,7 +371,7 @@ Expr Bounds::simplified_division(const Expr& expr, int64_t divisor) {
   for (const Linear::Term& term : dividend.terms) {
     if (term.factor % divisor == 0) {
       whole_part.terms.push_back({term.atom, term.factor / divisor});
-    } else if (is_quotient || !multiple_of(Linear(term.atom).times(term.factor), divisor, false)) {
+    } else if (is_quotient || !multiple_of(Linear(term.atom).times(term.factor), divisor, Assume::nothing)) {
       rest.terms.push_back(term);
     }
   }
