@@ -348,7 +348,7 @@ bool Bounds::cancels_modulo(Linear sum, int64_t divisor) {
     const Linear::Term term = sum.terms[i++];
     const auto found = known_.find(term.atom);
     std::optional<Linear> alike;
-    if (term.factor % divisor == 0) {
+    if (multiple_of(Linear(term.atom).times(term.factor), divisor, Assume::nothing)) {
       alike = Linear();
     } else if (term.atom->op == Op::mod && integer_value(term.atom->args[1]).value_or(1) % divisor == 0) {
       alike = Linear(term.atom->args[0]);
