@@ -10,6 +10,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${PROJECT_BINARY_DIR}/python/tilec)
 nanobind_add_module(tilec_python NB_SUPPRESS_WARNINGS NOMINSIZE arrays.cpp module.cpp shapes.cpp)
 target_link_libraries(tilec_python PRIVATE tilec_jit)
+target_compile_definitions(tilec_python PRIVATE NDEBUG)  # or nanobind checks the lock at each change of a count
 # The C++ library is linked in, and must not be mixed with the copy that another extension loads.
 target_link_options(tilec_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(tilec_python PROPERTIES OUTPUT_NAME _tilec LIBRARY_OUTPUT_DIRECTORY ${package})
