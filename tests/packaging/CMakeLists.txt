@@ -8,3 +8,8 @@ endfunction()
 tilec_packaging_test(archive archive.sh)
 tilec_packaging_test(make rebuilds.sh "Unix Makefiles")
 tilec_packaging_test(ninja rebuilds.sh Ninja)
+
+# Only tells clang-tidy how the sample is compiled.
+add_library(tilec_sample OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/samples/cpp/main.cpp)
+target_link_libraries(tilec_sample PRIVATE tilec::tilec)
+target_compile_definitions(tilec_sample PRIVATE MATMUL_TILE="matmul.tile")
