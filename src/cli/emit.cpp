@@ -77,12 +77,12 @@ class Family {
   Alternatives for_any() const { return {alternative(translate(subject_->recipe, Assume::nothing))}; }
 
  private:
-  static constexpr int64_t shortest_row = 1 << 10, longest_row_in_registers = 1 << 14, longest_row = 1 << 17;
+  static constexpr int64_t shortest_row = 1 << 10, long_row = 1 << 14, longest_row = 1 << 17;
 
-  /// From one power of two up to the next. A row in registers costs as much as the longest that they could hold, so
-  /// such rows go up in quarters.
+  /// From one power of two up to the next. A row costs as much as the longest that its variant could hold, so
+  /// all but the long ones go up in quarters.
   Alternatives for_rows_from(int64_t power) const {
-    const int64_t step = power < longest_row_in_registers ? power / 4 : power;
+    const int64_t step = power < long_row ? power / 4 : power;
     Alternatives all;
     jit::Recipe recipe = subject_->recipe;
     for (recipe.row_length = power; recipe.row_length < 2 * power; recipe.row_length += step) {
