@@ -259,7 +259,8 @@ bool Bounds::search(const Linear& sum, int& fuel) {
   } else if (atom->op == Op::select) {
     if (with_arg(1) && with_arg(2)) return true;
   } else if (atom->op == Op::mod) {
-    if (!wants_lower && interval(atom->args[1]).lo > 0 && with(Linear(atom->args[1] - 1))) return true;
+    if (!wants_lower && (atom->precise || interval(atom->args[1]).lo > 0) && with(Linear(atom->args[1] - 1)))
+      return true;
   } else if ((atom->op == Op::div || atom->op == Op::cdiv) && !may_wrap(atom->args[0])) {
     if (const int64_t divisor = integer_value(atom->args[1]).value_or(0); divisor > 0) {
       // `sum >= 0` is `scale * sum + scale - 1 >= 0`, in which divisor * quotient is within divisor - 1 of the

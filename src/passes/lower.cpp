@@ -79,7 +79,8 @@ void Lowering::run() {
   const auto low_bits = [](const Expr& number, int count) {
     return cast(Scalar::index, make(Op::bit_and, {number, integer(count - 1, Scalar::i32)}));
   };
-  warp_number_ = let(has_roles_ ? "warp_number" : "warp", primitive(Scalar::i32, "warp_index"), preamble_);
+  warp_number_ = primitive(Scalar::i32, "warp_index");
+  if (has_roles_) warp_number_ = let("warp_number", warp_number_, preamble_);
   warp_ = let("warp", low_bits(warp_number_, launch_.warps), preamble_);
   lane_ = let("lane", low_bits(primitive(Scalar::i32, "thread_index"), target_.lanes), preamble_);
   shared_ = let("shared", primitive(Scalar::u32, "shared_base"), preamble_);
@@ -145,7 +146,8 @@ Expr Lowering::is_owner(const Layout& layout) const {
   const auto is_first = [](const std::vector<Digit>& digits, const Expr& number) {
     int64_t replicated = 0;
     for (size_t bit = 0; bit < digits.size(); ++bit) replicated |= digits[bit].axis ? 0 : int64_t{1} << bit;
-    return equals(make(Op::bit_and, {number, integer(replicated)}), integer(0));
+    const bool is_all = !digits.empty() && replicated + 1 == int64_t{1} << digits.size();
+    return equals(is_all ? number : make(Op::bit_and, {number, integer(replicated)}), integer(0));
   };
   return both(is_first(layout.warps, warp_), is_first(layout.lanes, lane_));
 }

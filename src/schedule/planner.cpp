@@ -50,12 +50,8 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
     of(use).may_start_early = use.kind == AxisUse::Kind::whole && survey_.dots.empty() && of(use).tile >= 256;
   }
   // Runs that differ in one of a product's sides share the other operand, and those of a ragged transpose share lines.
-  const bool splits_lines =
-      is_transpose() && std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
-        return use.contiguous_bytes != 0 && facts_.likely(less(integer(0), use.length % 8));
-      });
   const auto is_side = [&](const Parallel::Level& level) {
-    return level.range.axis && (survey_.use_of(level.range.axis).is_free || splits_lines);
+    return level.range.axis && (survey_.use_of(level.range.axis).is_free || splits_lines());
   };
   if (!is_pinned("group") && parallel.levels.size() >= 2 &&
       std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
@@ -75,6 +71,12 @@ bool Planner::is_transpose() const {
     return use.kind == AxisUse::Kind::parallel && use.contiguous_bytes != 0;
   };
   return survey_.dots.empty() && std::count_if(survey_.axes.begin(), survey_.axes.end(), is_contiguous) >= 2;
+}
+
+bool Planner::splits_lines() {
+  return is_transpose() && std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
+           return use.contiguous_bytes != 0 && facts_.likely(less(integer(0), use.length % 8));
+         });
 }
 
 bool Planner::is_adjustable(const AxisUse& use) {
@@ -178,7 +180,8 @@ void Planner::choose_warps() {
   for (const AxisUse& use : survey_.axes) {
     const bool is_lightly_kept =
         of(use).kept != 0 && of(use).kept * least_breadth(false) * survey_.narrowest_bytes <= 40 << 10;
-    if (is_lightly_kept || (use.is_scanned && !of(use).held && survey_.dots.empty())) threads = 128;
+    if ((is_lightly_kept && survey_.loaded.size() == 1) || (use.is_scanned && !of(use).held && survey_.dots.empty()))
+      threads = 128;
   }
   if (survey_.axes.empty()) threads = target_.lanes;
   schedule_.warps = static_cast<int>(threads) / target_.lanes;
@@ -190,9 +193,9 @@ void Planner::grow(const Parallel& parallel) {
   // Sweeps over what is on chip need few loads in flight, and short tiles waste less at their ends.
   const bool is_kept =
       std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) { return of(use).kept != 0; });
-  const int64_t budget = is_transpose()
-                             ? threads * std::min(4 * kBytesPerThread / survey_.narrowest_bytes, 64)
-                             : threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16) / (is_kept ? 2 : 1);
+  const int64_t budget =
+      is_transpose() ? threads * (splits_lines() ? 16 : std::min(4 * kBytesPerThread / survey_.narrowest_bytes, 64))
+                     : threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16) / (is_kept ? 2 : 1);
   // Where a split can fill the card, runs need not be cut thin to do it.
   const bool can_split = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
     return may_split(use, parallel) && is_likely_longer(use, 512);
@@ -234,9 +237,15 @@ void Planner::grow(const Parallel& parallel) {
     while (of(use).tile < least && doubles(use)) {
     }
   }
-  for (bool grew = true; grew;) {
-    grew = false;
-    for (const AxisUse& use : survey_.axes) grew |= use.contiguous_bytes != 0 && doubles(use);
+  std::vector<const AxisUse*> contiguous;
+  for (auto use = survey_.axes.rbegin(); use != survey_.axes.rend(); ++use) {
+    if (use->contiguous_bytes != 0) contiguous.push_back(&*use);
+  }
+  while (!contiguous.empty()) {
+    const auto shortest =
+        std::min_element(contiguous.begin(), contiguous.end(),
+                         [&](const AxisUse* a, const AxisUse* b) { return of(*a).tile < of(*b).tile; });
+    if (!doubles(**shortest)) contiguous.erase(shortest);
   }
   for (auto use = survey_.axes.rbegin(); use != survey_.axes.rend(); ++use) {
     while (doubles(*use)) {
