@@ -193,6 +193,7 @@ class Solver {
     if (access.is_on_chip() || axes_of(access.indices) != own.axes || !contiguous_axis(access, bounds_.facts()))
       return own.layout;
     const Layout& layout = *own.layout;
+    if (is_load && shared_run(access, layout, bounds_) > 1) return own.layout;
     const Digit next = contiguous_digit(access, bounds_.facts());
     const int line = kLineBytes / bytes_of(access.tensor->type);
     const Layout led = led_by(layout, next.axis, widest_vector(access, next.axis, line, bounds_).width, next.stride);

@@ -15,6 +15,13 @@ Axis plain_axis(const Expr& index) {
   return inner->op == Op::axis_index ? inner->axis() : nullptr;
 }
 
+int shared_run(const Access& access, const Layout& layout, Bounds& bounds) {
+  if (access.writes || access.is_on_chip() || layout.registers.empty()) return 1;
+  const Axis& axis = layout.registers[0].axis;
+  const int run = run_along(layout.registers, axis);
+  return run > 1 && is_same_within(access, axis, run, bounds) ? run : 1;
+}
+
 Move plan_move(const Access& access, const Layout& layout, const Target& target, Bounds& bounds, int registers) {
   Layout head = layout;
   while (registers != 0 && count_of(head.registers) > registers) head.registers.pop_back();
@@ -24,12 +31,8 @@ Move plan_move(const Access& access, const Layout& layout, const Target& target,
   move.vector = widest_vector(access, axis, run_along(move.walk.registers, axis, next.stride), bounds);
 
   if (access.writes && access.tensor->copies > 1) return {layout, layout.lanes};
-  if (const int run = run_along(move.walk.registers, axis); axis && run > 1 && move.vector.width == 1 &&
-                                                            !access.writes && !access.is_on_chip() &&
-                                                            is_same_within(access, axis, run, bounds)) {
-    move.sharing = run;
-  }
-
+  if (const int run = move.vector.width == 1 ? shared_run(access, head, bounds) : 1; run > 1)
+    return {layout, layout.lanes, {}, 0, false, run};
   const bool is_plain = std::all_of(access.indices.begin(), access.indices.end(),
                                     [](const Expr& index) { return index->axes.empty() || plain_axis(index); });
   const bool has_instruction =

@@ -17,6 +17,9 @@ struct Move {
   int sharing = 1;  // of a move with no vector: the registers in a row that get the same element
 };
 
+/// How many of the first registers a load fills with one and the same element.
+int shared_run(const Access& access, const Layout& layout, Bounds& bounds);
+
 /// Plans within the first `registers` registers, or all if that is 0.
 Move plan_move(const Access& access, const Layout& layout, const Target& target, Bounds& bounds, int registers = 0);
 

@@ -27,8 +27,15 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
   uses_matrix_units_ =
       std::any_of(survey_.dots.begin(), survey_.dots.end(), [](const DotUse& dot) { return dot.on_matrix_units; });
   schedule_.warps = 256 / target.lanes;
-  schedule_.specialize = uses_matrix_units_ && target.tma;
-  schedule_.stages = survey_.dots.empty() ? 1 : !target.async_copies ? 2 : target.tma ? 4 : 3;
+  is_bound_by_decoding_ = survey_.converts_operands && survey_.dots.size() == 1 &&
+                          std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
+                            return use.is_free && !is_likely_longer(use, 2 * kMatrixSide);
+                          });
+  schedule_.specialize = uses_matrix_units_ && target.tma && !is_bound_by_decoding_;
+  schedule_.stages = survey_.dots.empty()                                                        ? 1
+                     : schedule_.specialize                                                      ? 4
+                     : target.async_copies && survey_.dots.size() == 1 && !is_bound_by_decoding_ ? 3
+                                                                                                 : 2;
   for (const AxisUse& use : survey_.axes) set_tile(use, std::max<int64_t>(use.given_tile, 1));
   for (const Knob& knob : knobs) pin(knob, parallel);
   if (split && split->in_cluster) {
@@ -153,6 +160,7 @@ void Planner::size_dots() {
     if (!use.is_in_dot() || !is_adjustable(use)) continue;
     const bool is_widest = target_.tma && uses_matrix_units_ && use.axis == survey_.dots[0].columns && !use.is_depth;
     int64_t tile = !use.is_free ? (uses_matrix_units_ ? 128 / use.operand_bytes : 16) : is_widest ? 2 * side : side;
+    if (is_bound_by_decoding_) tile = use.is_free ? side / 2 : side;
     while (tile > kMatrixSide && !is_likely_longer(use, tile / 2)) tile /= 2;
     set_tile(use, tile);
   }
@@ -183,6 +191,8 @@ void Planner::choose_warps() {
     if ((is_lightly_kept && survey_.loaded.size() == 1) || (use.is_scanned && !of(use).held && survey_.dots.empty()))
       threads = 128;
   }
+  // Without asynchronous products, two blocks on a core let one's elementwise work run under the other's products.
+  if (uses_matrix_units_ && survey_.dots.size() > 1 && target_.async_copies && !target_.tma) threads = 128;
   if (survey_.axes.empty()) threads = target_.lanes;
   schedule_.warps = static_cast<int>(threads) / target_.lanes;
 }

@@ -76,9 +76,10 @@ class Planner {
   Facts& facts_;
   Survey survey_;
   BlockSchedule schedule_;
-  std::set<std::string> pinned_;  // such as `warps` and `m.tile`
-  Axes followers_;                // held axes whose length is another axis's tile
-  Axes settled_;                  // that must grow no further
+  std::set<std::string> pinned_;       // such as `warps` and `m.tile`
+  Axes followers_;                     // held axes whose length is another axis's tile
+  Axes settled_;                       // that must grow no further
+  bool is_bound_by_decoding_ = false;  // and so needs many small blocks on each core
   bool uses_matrix_units_ = false;
   bool may_flatten_ = true;
   std::optional<Split> made_by_, wanted_split_;

@@ -58,6 +58,8 @@ void Survey::add_dot(const Expr& dot, const Target& target) {
     use.operand_bytes = bytes_of(instruction->inputs[0]);
   }
   dots.push_back({dot->axes, columns, instruction != nullptr});
+  const int stored_bytes = use_of(depth).contiguous_bytes;
+  converts_operands |= instruction != nullptr && stored_bytes != 0 && stored_bytes < bytes_of(instruction->inputs[0]);
   add_once(operands, a->symbol());
   add_once(operands, b->symbol());
 }

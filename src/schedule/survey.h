@@ -43,8 +43,9 @@ struct Survey {
   std::vector<Symbol> loaded;  // the values that are loads
   std::vector<Axes> shapes;    // of its statements
   std::vector<DotUse> dots;
-  std::vector<Symbol> operands;  // of its dots
-  int narrowest_bytes = 4;       // of the elements that it loads and stores
+  std::vector<Symbol> operands;    // of its dots
+  int narrowest_bytes = 4;         // of the elements that it loads and stores
+  bool converts_operands = false;  // the threads must work on something narrow before a dot can take it
 
  private:
   void add_range(const Range& range, AxisUse::Kind kind, Bounds& bounds);

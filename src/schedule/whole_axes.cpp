@@ -122,9 +122,9 @@ bool Planner::may_split(const AxisUse& use, const Parallel& parallel) {
 
 /// A part is long enough to be worth a block, and there are enough of them to even out the last wave.
 void Planner::split_to_fill_the_card(const Parallel& parallel) {
-  const int64_t blocks_per_core = survey_.dots.empty() ? 12 : 1;
+  const int64_t blocks_per_core = survey_.dots.empty() ? 12 : is_bound_by_decoding_ ? 6 : 1;
   for (const AxisUse& use : survey_.axes) {
-    if (!may_split(use, parallel) || fills_the_card(survey_.dots.empty() ? 3 : 1)) continue;
+    if (!may_split(use, parallel) || fills_the_card(survey_.dots.empty() || is_bound_by_decoding_ ? 3 : 1)) continue;
     int64_t span = (survey_.dots.empty() ? 4 : 8) * of(use).tile;
     if (!is_likely_longer(use, 3 * span)) continue;
     while (span < kLongestTile && fills_the_card(blocks_per_core, cdiv(use.length, integer(2 * span)))) span *= 2;
