@@ -95,6 +95,14 @@ template <class T> DEVICE T native_exchange(void* place, T value) {
 
 // ---- Arithmetic
 
+// Emits nothing; the value is worked out before any later access to memory.
+template <class T> DEVICE T in_order(T value) {
+#ifdef __AMDGCN__
+  asm volatile("" : "+v"(value)::"memory");
+#endif
+  return value;
+}
+
 template <class To, class From> DEVICE To bitcast(From from) { return __builtin_bit_cast(To, from); }
 
 struct f16 {

@@ -43,14 +43,16 @@ Primitive primitive_of(const Builtin& builtin, int depth, const MatrixCall& call
   typedef {1} Sum __attribute__((vector_size({6})));
   Sum sum = read<Sum>(d);
   {7}sum = __builtin_amdgcn_{8};
-  write(d, sum);
+  write(d, {9});
 }}
 )",
                name, name_of(sum), name_of(call.a), name_of(call.b), builtin.element,
                bytes == builtin.element_bytes ? "" : text(" __attribute__((vector_size({})))", bytes),
                sums * bytes_of(sum), builtin.repeats == 1 ? "" : text("for (int i = 0; i < {}; ++i) ", builtin.repeats),
-               vtext(builtin.call, fmt::make_format_args(first, second, first_kind, second_kind, first_is_signed,
-                                                         second_is_signed)))};
+               vtext(builtin.call,
+                     fmt::make_format_args(first, second, first_kind, second_kind, first_is_signed, second_is_signed)),
+               // LLVM would load every step's operands first, and RDNA has no room for them.
+               name.starts_with("wmma") ? "in_order(sum)" : "sum")};
 }
 
 /// The low four bits of the lane's number always pick a row, or `b`'s column. Any order of the depth serves that both

@@ -50,7 +50,7 @@ Target amd(const std::string& name, int generation, int cores) {
           .registers_per_core = (is_rdna ? 192 : 128) * kKilobyte,
           // LLVM needs more than the passes estimate. CDNA has a second set of 256 for that, and RDNA leaves some of
           // its 256.
-          .registers_per_thread = is_rdna ? 144 : 256,
+          .registers_per_thread = is_rdna ? 160 : 256,
           .max_blocks = (1LL << 22) - 1,  // a grid's threads must number under 2^32
           .async_copies = false,
           .matrix_loads = false,
