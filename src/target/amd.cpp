@@ -10,7 +10,7 @@ namespace tilec {
 namespace {
 
 using enum Scalar;
-using fragment::col, fragment::deep, fragment::row;
+using fragment::col, fragment::deep;
 using Steps = std::vector<Fragment::Step>;
 
 struct Builtin {
