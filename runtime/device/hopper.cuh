@@ -178,6 +178,36 @@ template <int COUNT> DEVICE void pin(void* registers) {
 
 DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
+// With `.release.cluster` this would be far slower, and a slot that was only read needs no release.
+DEVICE void mbar_arrive_remote(u32 bar, i32 rank) {
+  asm volatile("{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }"
+               ::"r"(bar), "r"(rank) : "memory");
+}
+
+DEVICE void tma_load_for_pair_2d(u32 to, const TensorMap& map, u32 bar, int c0, int c1) {
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               " [%0], [%1, {%4, %5}], [%2], %3;"
+               ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1) : "memory");
+}
+
+DEVICE void tma_load_for_pair_3d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2) {
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               " [%0], [%1, {%4, %5, %6}], [%2], %3;"
+               ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "r"(c2) : "memory");
+}
+
+DEVICE void tma_load_for_pair_4d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3) {
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               " [%0], [%1, {%4, %5, %6, %7}], [%2], %3;"
+               ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "r"(c2), "r"(c3) : "memory");
+}
+
+DEVICE void tma_load_for_pair_5d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3, int c4) {
+  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;"
+               ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4) : "memory");
+}
+
 // Stores to the same shared address in another block of the cluster.
 template <class T> DEVICE void write_remote(u32 address, i32 rank, T value) {
   u32 remote;

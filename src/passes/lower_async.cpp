@@ -60,7 +60,12 @@ void Lowering::synchronize(const Sync& sync, Block& out) {
       call("fence_async_proxy", {}, out);
       call("sync_warp", {}, out);
     }
-    when(equals(lane_, integer(0)), out, [&](Block& then) { call("mbar_arrive", {empty}, then); });
+    if (launch_.cluster == 1) {
+      when(equals(lane_, integer(0)), out, [&](Block& then) { call("mbar_arrive", {empty}, then); });
+    } else {
+      when(less(lane_, integer(launch_.cluster)), out,
+           [&](Block& then) { call("mbar_arrive_remote", {empty, cast(Scalar::i32, lane_)}, then); });
+    }
   }
   if (ring.depth > 1) emit(Assign{ring.slot, make(Op::add, {slot, small(1)}, true)}, out);
   when(ring.depth > 1 ? equals(slot, small(ring.depth)) : boolean(true), out, [&](Block& then) {
@@ -84,13 +89,15 @@ void Lowering::split_roles(const Roles& roles, Block& out) {
     for (const RingState& state : rings_) {
       repeat("slot", 0, state.ring.depth, 1, then, [&](const Expr& slot, Block& body) {
         call("mbar_init", {full_barrier(state.barriers, slot), integer(1, Scalar::u32)}, body);
-        call("mbar_init", {empty_barrier(state.barriers, slot, state.ring.depth), integer(launch_.warps, Scalar::u32)},
+        call("mbar_init",
+             {empty_barrier(state.barriers, slot, state.ring.depth),
+              integer(int64_t{launch_.warps} * launch_.cluster, Scalar::u32)},
              body);
       });
     }
     call("mbar_init_fence", {}, then);
   });
-  call("sync_block", {}, out);
+  call(launch_.cluster > 1 ? "sync_cluster" : "sync_block", {}, out);
 
   Stmt split(If{at_most(small(launch_.warps), warp_number_), {}, {}});
   If& branch = *split.as<If>();
@@ -105,6 +112,8 @@ void Lowering::split_roles(const Roles& roles, Block& out) {
   lower(roles.consumer, branch.otherwise);
   finish_thread(branch.otherwise);
   out.push_back(std::move(split));
+  // No block may leave while its partner can still arrive on its barriers.
+  if (launch_.cluster > 1) call("sync_cluster", {}, out);
 }
 
 void Lowering::finish_thread(Block& out) {
@@ -140,12 +149,13 @@ std::vector<Expr> Lowering::tma_corner(const Box& box, Block& out) {
   return corner;
 }
 
+/// In a cluster, the mask says whether the partner wants the same box.
 void Lowering::tma_load(const Store& store, Block& out) {
   const Access source = Access::of(store.value);
   const Box box = *box_of(source, bounds_);
   const Placed& placed = placed_.at(store.tensor);
   const Axis outer = plain_axis(store.indices[1]);
-  const int rows = std::min(outer->size, kLongestBox);
+  const int rows = std::min(outer->size, kLongestBox) / launch_.cluster;
   const Expr map = tensor_map(source, box, rows, outer, placed.storage);
   const RingState& state = *std::find_if(rings_.begin(), rings_.end(),
                                          [&](const RingState& s) { return mentions(store.indices[0], s.ring.slot); });
@@ -161,7 +171,12 @@ void Lowering::tma_load(const Store& store, Block& out) {
                                                 : box.along[i] == outer ? corner[i] + row
                                                                         : corner[i]));
              }
-             call(text("tma_load_{}d", corner.size()), args, inner);
+             if (launch_.cluster == 1) return call(text("tma_load_{}d", corner.size()), args, inner);
+             If is_shared{store.mask, {}, {}};
+             when(equals(row / rows % 2, ref(launch_.block) % 2), is_shared.then,
+                  [&](Block& then) { call(text("tma_load_for_pair_{}d", corner.size()), args, then); });
+             call(text("tma_load_{}d", corner.size()), args, is_shared.otherwise);
+             emit(std::move(is_shared), inner);
            });
          });
 }

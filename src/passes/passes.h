@@ -47,6 +47,7 @@ void solve_layouts(Kernel& kernel, const Context& context);
 void coalesce_copies(Kernel& kernel, const Context& context);
 void stream_copies(Kernel& kernel, const Context& context);
 void specialize_warps(Kernel& kernel, const Context& context);
+void multicast_loads(Kernel& kernel, const Context& context);
 void overlap_products(Kernel& kernel, const Context& context);
 void defer_stores(Kernel& kernel, const Context& context);
 void allocate_storage(Kernel& kernel, const Context& context);

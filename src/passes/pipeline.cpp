@@ -20,6 +20,7 @@ constexpr std::array kMiddle{
     Pass{"coalesce",    coalesce_copies,     Form::laid_out},
     Pass{"stream",      stream_copies,       Form::laid_out},
     Pass{"specialize",  specialize_warps,    Form::laid_out},
+    Pass{"multicast",   multicast_loads,     Form::laid_out},
     Pass{"overlap",     overlap_products,    Form::laid_out},
     Pass{"defer",       defer_stores,        Form::laid_out},
     Pass{"allocate",    allocate_storage,    Form::laid_out},

@@ -31,6 +31,7 @@ struct BlockSchedule {
   std::vector<Knob> swizzles;                 // of the buffers that named values pass through
   Axis cluster_axis;                          // a reduction over it combines what each block of the cluster has
   Symbol cluster_rank;                        // the block's own place along that axis
+  std::optional<bool> pairs;  // whether neighbouring blocks share loads; unset: where that is known to pay
   int stages = 1;
   int warps = 4;
   bool specialize = false;

@@ -63,6 +63,10 @@ void Planner::pin_split(const Knob& knob, const Parallel& parallel) {
   const bool in_cluster = knob.name == "cluster";
   const auto use = std::find_if(survey_.axes.begin(), survey_.axes.end(),
                                 [&](const AxisUse& u) { return u.axis->name == knob.subject; });
+  if (in_cluster && use != survey_.axes.end() && use->kind == AxisUse::Kind::parallel) {
+    schedule_.pairs = number_within(knob, 1, std::min(target_.max_cluster, 2)) == 2;
+    return;
+  }
   if (made_by_ || knob.number == 1) return;
   if (use == survey_.axes.end() || use->kind != AxisUse::Kind::whole)
     throw unavailable(knob, "it applies to a whole axis");
@@ -159,6 +163,8 @@ std::string Planner::to_string(int number) const {
     if (made_by_ && use.axis == made_by_->axis)
       add(use.axis->name + (made_by_->in_cluster ? ".cluster" : ".split"), tilec::to_string(made_by_->parts));
     if (use.given_tile == 0 && !axis.held) add(use.axis->name + ".tile", axis.tile);
+    if (use.kind == AxisUse::Kind::parallel && is_pinned(use.axis->name + ".cluster"))
+      add(use.axis->name + ".cluster", schedule_.pairs == true ? 2 : 1);
     if (use.kind == AxisUse::Kind::parallel || axis.held || survey_.dots.empty()) continue;
     const auto loop = schedule_.loops.find(use.axis->name);
     add(use.axis->name + ".stages",

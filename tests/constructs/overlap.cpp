@@ -192,5 +192,25 @@ TEST_CASE("a run's result leaves under the next run's products, however few trip
   });
 }
 
+TEST_CASE("paired blocks share the tiles that both need, and fetch the others alone") {
+  const Function product = kernel(R"(
+    kernel product(x: f16[M, K], w: f16[N, K]) -> (y: f32[M, N]) {
+      parallel m in tiles(M, 64), n in tiles(N, 64) {
+        var acc: f32[m, n] = 0;
+        for k in tiles(K, 32) { acc += dot[k](x[m, k], w[n, k]); }
+        y[m, n] = acc;
+      }
+    }
+    schedule product for sm_90 { m.cluster = 2; })");
+  CHECK(emits(product, {{"M", 4096}, {"N", 4096}, {"K", 4096}}, "tma_load_for_pair_2d("));
+  // With three runs along m, every third pair has no tile in common. Nine runs cannot be paired.
+  for_shapes<3>({{dense, {150, 250, 168}}, {dense, {128, 64, 24}}, {dense, {150, 136, 40}}}, [&](Placement placement,
+                                                                                                 int M, int N, int K) {
+    const Array x = whole(f16, {M, K}, -2, 2, 1), w = whole(f16, {N, K}, -2, 2, 2);
+    const Array y = table(f32, {M, N}, [&](int m, int n) { return sum(K, [&](int k) { return x(m, k) * w(n, k); }); });
+    check(product, {{"x", x}, {"w", w}}, {{"y", y}}, {.placement = placement, .exact = true});
+  });
+}
+
 }  // namespace
 }  // namespace tilec::test
