@@ -107,7 +107,8 @@ class StoreDeferrer {
     int pieces = 1;
     int registers = 1;
     for (const Digit& digit : piece.walk.registers) {
-      if ((registers *= digit.size) <= piece.registers) continue;
+      registers *= digit.size;
+      if (registers <= piece.registers) continue;
       number = number + axis_index(digit.axis) / digit.stride % digit.size * pieces;
       pieces *= digit.size;
     }

@@ -30,11 +30,11 @@ bool holds_back(const Hazards& a, const Hazards& b) {
 }  // namespace
 
 Hazards::Hazards(const Block& block) {
-  for (const Stmt& stmt : block) add(stmt);
+  for (const Stmt& stmt : block) include(stmt);
 }
 
-void Hazards::add(const Stmt& stmt) {
-  Effects::add(stmt);
+void Hazards::include(const Stmt& stmt) {
+  add(stmt);
   note(stmt, *this);
 }
 

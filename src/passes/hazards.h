@@ -12,9 +12,9 @@ struct Hazards : Effects {
   bool multiplies = false;
 
   Hazards() = default;
-  explicit Hazards(const Stmt& stmt) { add(stmt); }
+  explicit Hazards(const Stmt& stmt) { include(stmt); }
   explicit Hazards(const Block& block);
-  void add(const Stmt& stmt);
+  void include(const Stmt& stmt);
 
   /// Whether either writes what the other touches.
   bool shares_data_with(const Hazards& other) const;

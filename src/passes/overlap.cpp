@@ -127,8 +127,8 @@ class Deferrer {
       if (trip.bound.contains(operand)) product.a = ref(hold(operand, uses.at(operand), trip, stmt));
       await_.symbols.push_back(product.a->symbol());
     }
-    for (const Stmt& stmt : products_) due_.add(stmt);
-    for (const Stmt& stmt : releases_) due_.add(stmt);
+    for (const Stmt& stmt : products_) due_.include(stmt);
+    for (const Stmt& stmt : releases_) due_.include(stmt);
     const bool is_local = intersects(due_.read, trip.bound) || std::any_of(rest_.begin(), rest_.end(), [&](auto& s) {
                             return s.template as<Temp>() && due_.loaded.contains(s.template as<Temp>()->tensor);
                           });
@@ -175,7 +175,7 @@ class Deferrer {
     for (Stmt& stmt : rest_) {
       const Hazards hazards(stmt);
       if (hazards.multiplies || waiting.multiplies || hazards.shares_data_with(due_) || !hazards.may_pass(waiting)) {
-        waiting.add(stmt);
+        waiting.include(stmt);
         late.push_back(std::move(stmt));
         continue;
       }

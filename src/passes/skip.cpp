@@ -122,7 +122,7 @@ class Skipper {
       const bool only_serves =
           let != nullptr && !assigned_.contains(let->symbol) && masked_uses[let->symbol] == uses_[let->symbol];
       if ((!is_masked && !only_serves) || changes_need || !hazards.may_pass(passed)) {
-        passed.add(stmt);
+        passed.include(stmt);
         continue;
       }
       const Expr work = is_masked ? own->work : let->value;
