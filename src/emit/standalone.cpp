@@ -54,19 +54,26 @@ std::string shared_types(const std::vector<std::vector<Alternative>>& kernels) {
   return types;
 }
 
-/// When the compiler is at work on the host's side, or on an architecture that can run the target's code.
-std::string guard_of(const Target& target) {
+/// When the compiler is at work on the host's side, or on an architecture that can run the target's code and has none
+/// that is made just for it.
+std::string guard_of(const Target& target, const std::vector<const Alternative*>& all) {
   if (target.vendor == Vendor::amd) {
     return text("!defined(__HIP_DEVICE_COMPILE__) || defined(__{}__)", target.architecture);
   }
   if (target.architecture.ends_with('a')) {
     return text("!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM{}_ALL)", target.generation);
   }
-  return text("!defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= {}0", target.generation);
+  std::set<int> served;
+  for (const Alternative* other : all) {
+    if (other->target->architecture.ends_with('a')) served.insert(other->target->generation);
+  }
+  std::string suits = text("__CUDA_ARCH__ >= {}0", target.generation);
+  for (const int generation : served) suits += text(" && !defined(__CUDA_ARCH_FEAT_SM{}_ALL)", generation);
+  return text("!defined(__CUDA_ARCH__) || ({})", suits);
 }
 
-void print_functions(const Alternative& alternative, const std::string& prefix, DevicePrinter& device,
-                     Entries& entries) {
+void print_functions(const Alternative& alternative, const std::string& prefix, const std::string& guard,
+                     DevicePrinter& device, Entries& entries) {
   const Target& target = *alternative.target;
   const bool is_general = alternative.conditions.empty();
   device.comment("");
@@ -76,7 +83,7 @@ void print_functions(const Alternative& alternative, const std::string& prefix, 
   each_stmt(alternative.kernel.body, [&](const Stmt& stmt) {
     if (const auto* launch = stmt.as<Launch>()) {
       const std::string stem = text("{}{}_{}{}", prefix, launch->name, target.name, is_general ? "_general" : "");
-      entries[launch] = device.add(*launch, target, stem, guard_of(target));
+      entries[launch] = device.add(*launch, target, stem, guard);
     }
   });
 }
@@ -133,7 +140,9 @@ Standalone print_standalone(const std::vector<std::vector<Alternative>>& kernels
       preferred.push_back(&alternative);
     }
     std::ranges::stable_sort(preferred, std::greater(), [](const Alternative* one) { return one->target->generation; });
-    for (const Alternative* alternative : preferred) print_functions(*alternative, options.prefix, device, entries);
+    for (const Alternative* alternative : preferred) {
+      print_functions(*alternative, options.prefix, guard_of(*alternative->target, preferred), device, entries);
+    }
     launcher.add(preferred);
   }
 

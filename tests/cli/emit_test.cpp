@@ -37,6 +37,8 @@ TEST_CASE("each target gets a variant for each shape that needs one, for dense t
     CHECK(count_of(source, "for " + target + ", on suitable") == 2);
     CHECK(count_of(source, "for " + target + ", on any") == 1);
   }
+  // sm_90a has code of its own, so sm_80's is not compiled for it too.
+  CHECK(count_of(source, "(__CUDA_ARCH__ >= 800 && !defined(__CUDA_ARCH_FEAT_SM90_ALL))") == 3);
   const std::string launcher = source.substr(source.find("tilec_status copy_launch("));
   CHECK(launcher.find("< 2000") < launcher.find("copy_sm_90_kernel,"));
   CHECK(launcher.find("copy_sm_90_kernel,") < launcher.find("copy_sm_90_kernel_2,"));
