@@ -100,6 +100,30 @@ TEST_SUITE("code") {
     SUBCASE("linear_attention") { check_uses_matrix_units(sample("attention", "linear_attention")); }
   }
 
+  TEST_CASE("each type takes its own matrix instruction") {
+    const std::vector<std::array<const char*, 3>> cases = {{"sm_90", "f8e4m3", "k32.f32.e4m3.e4m3"},
+                                                           {"sm_90", "i8", "wgmma_m64n256k32_i8"},
+                                                           {"sm_90", "tf32", "wgmma_m64n256k8_tf32"},
+                                                           {"sm_80", "f64", "m8n8k4"},
+                                                           {"sm_80", "f8e5m2", "mma_m16n8k16_f16"},
+                                                           {"sm_89", "f8e5m2", "mma_m16n8k32_f8e5m2"},
+                                                           {"gfx90a", "f64", "mfma_f64"},
+                                                           {"gfx942", "f8e4m3fnuz", "16x16x32_fp8_fp8"},
+                                                           {"gfx1100", "u8", "iu8_w32(false"},
+                                                           {"gfx1201", "f8e5m2", "bf8_bf8_w32_gfx12"}};
+    for (const auto& row : cases) {
+      SUBCASE(text("{} {}", row[0], row[1]).c_str()) {
+        const Function matmul = kernel(R"(
+          kernel matmul<T = f16>(a: T[M, K], b: T[N, K]) -> (c: f32[M, N]) {
+            parallel m in tiles(M), n in tiles(N) { c[m, n] = f32(dot[k in K](a[m, k], b[n, k])); }
+          })",
+                                       {{"T", row[1]}});
+        CHECK(source_of(matmul, row[0]).find(row[2]) != std::string::npos);
+        check_compiles_cleanly(matmul, row[0]);
+      }
+    }
+  }
+
   TEST_CASE("matmul compiles for gfx942 and uses MFMA") {
     for (const char* type : {"bf16", "f16"}) {
       SUBCASE(type) {
