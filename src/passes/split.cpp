@@ -84,10 +84,14 @@ class Splitter {
   /// A statement's depth is the longest chain of reductions that it ends.
   void measure_depths() {
     std::unordered_map<Symbol, int> known;
+    std::unordered_map<Axis, WholeAxis> declared;
     for (const Stmt& stmt : whole_.body) {
-      const Effects effects(stmt);
+      if (const auto* whole = stmt.as<WholeAxis>()) declared[whole->axis] = *whole;
+      const Effects effects = effects_with_bounds({stmt}, declared);
       int depth = 0;
-      for (const Symbol& symbol : effects.read) depth = std::max(depth, known[symbol]);
+      for (const Symbols* used : {&effects.read, &effects.assigned}) {
+        for (const Symbol& symbol : *used) depth = std::max(depth, known[symbol]);
+      }
       depth += reduces(stmt, split_.axis) ? 1 : 0;
       for (const Symbols* changed : {&effects.bound, &effects.assigned}) {
         for (const Symbol& symbol : *changed) known[symbol] = std::max(known[symbol], depth);
@@ -159,8 +163,8 @@ class Splitter {
           const Access slot = slot_of(symbols_bound(stmt)[j], ref(split_.part));
           body.emplace_back(Store{slot.tensor, slot.indices, ref(own[j]), boolean(true)}, stmt.where);
         }
-        body.push_back(stmt);
-      } else {
+      } else if (depths_[i] < depth) {
+        // Anything deeper must wait: a loop that saw only one part's result might never end.
         // A check is made in the first launch that can make it, and everything else in the last.
         const bool checks = split_.in_cluster || depths_[i] + 1 == depth;
         Block kept{stmt};

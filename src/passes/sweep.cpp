@@ -31,6 +31,16 @@ bool is_one_operation(const Combiner& combiner) {
          same(args[0], ref(combiner.left[0])) && same(args[1], ref(combiner.right[0]));
 }
 
+Effects effects_with_bounds(const Block& block, const std::unordered_map<Axis, WholeAxis>& declared) {
+  Effects effects(block);
+  each_stmt(block, [&](const Stmt& stmt) {
+    for (const Axis& axis : domain_of(stmt)) {
+      if (const auto whole = declared.find(axis); whole != declared.end()) effects.add(Stmt(whole->second));
+    }
+  });
+  return effects;
+}
+
 std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right,
                           const Span& where, Block& out) {
   Substitution values;
@@ -76,7 +86,7 @@ class Sweeper {
     // Whatever can run before the sweep does, so that it does not keep a later sink from joining.
     const auto emit = [&](Stmt stmt) {
       if (!sweep) return out.push_back(std::move(stmt));
-      const Effects effects(stmt);
+      const Effects effects = effects_with_bounds({stmt}, declared_);
       const bool is_pure = stmt.as<Let>() || stmt.as<Fold>() || stmt.as<Check>() || stmt.as<WholeAxis>();
       if (is_pure && !depends(effects, sweep->later)) return out.push_back(std::move(stmt));
       sweep->later.add(stmt);
@@ -85,7 +95,7 @@ class Sweeper {
 
     for (; position < block.size(); ++position) {
       Stmt& stmt = block[position];
-      if (const auto* whole = stmt.as<WholeAxis>()) starts_[whole->axis] = whole->lo;
+      if (const auto* whole = stmt.as<WholeAxis>()) declared_[whole->axis] = *whole;
       if (const auto* whole = stmt.as<WholeAxis>(); whole != nullptr && !schedule_.axes.at(whole->axis).held) {
         ranges_[whole->axis] = {nullptr, whole->axis, whole->lo, whole->hi};
         continue;
@@ -104,9 +114,9 @@ class Sweeper {
         }
         emit(std::move(stmt));
       } else {
-        Effects effects(needed_by({stmt}, deferred));
-        effects.add(stmt);
-        for (const Axis& axis : axes) effects.add(Stmt(For{ranges_.at(axis), {}}));
+        Block computed = needed_by({stmt}, deferred);
+        computed.push_back(stmt);
+        const Effects effects = effects_with_bounds(computed, declared_);
         if (sweep && (sweep->axes != axes || !can_join(effects, stmt, *sweep))) finish();
         if (!sweep) sweep = Sweep{axes};
         sweep->later.loaded.insert(effects.loaded.begin(), effects.loaded.end());
@@ -190,9 +200,9 @@ class Sweeper {
           .name = symbol->name + kKeptSuffix, .type = symbol->type, .role = Role::on_chip, .where = stmt.where};
       std::vector<Expr> indices;
       for (const Axis& axis : with_innermost(symbol->axes, swept)) {
-        const bool is_whole = starts_.contains(axis) && !contains(open, axis);
+        const bool is_whole = declared_.contains(axis) && !contains(open, axis);
         info.shape.push_back(integer(axis == swept ? room : schedule_.axes.at(axis).tile));
-        indices.push_back(axis_index(axis) - (is_whole ? starts_.at(axis) : ref(axis->start)));
+        indices.push_back(axis_index(axis) - (is_whole ? declared_.at(axis).lo : ref(axis->start)));
       }
       const Tensor kept = make_tensor(std::move(info));
       out.emplace_back(Temp{kept}, stmt.where);
@@ -279,7 +289,7 @@ class Sweeper {
   }
 
   const BlockSchedule& schedule_;
-  std::unordered_map<Axis, Expr> starts_;   // of the whole axes
+  std::unordered_map<Axis, WholeAxis> declared_;
   std::unordered_map<Axis, Range> ranges_;  // of the looped axes
 };
 

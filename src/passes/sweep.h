@@ -1,7 +1,7 @@
 // What the scheduler must know about looping over whole axes.
 #pragma once
 
-#include "tree/stmt.h"
+#include "analysis/effects.h"
 
 namespace tilec {
 
@@ -24,6 +24,9 @@ void separate_nested_sweeps(Parallel& parallel);
 
 /// Whether a combiner is just `left op right`.
 bool is_one_operation(const Combiner& combiner);
+
+/// With those of the bounds of its axes among `declared`, which a statement reads without naming them.
+Effects effects_with_bounds(const Block& block, const std::unordered_map<Axis, WholeAxis>& declared);
 
 /// A combiner applied to tiles. Its own Lets go to `out`.
 std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right,
