@@ -10,12 +10,16 @@
 
 #include "analysis/access.h"
 #include "passes/restructure.h"
+#include "passes/stage.h"
 #include "passes/sweep.h"
 #include "passes/tidy.h"
 
 namespace tilec {
 namespace {
 
+bool is_scan(const Stmt& stmt) { return stmt.as<Fold>() && stmt.as<Fold>()->is_scan(); }
+
+/// Or scans.
 bool reduces(const Stmt& stmt, const Axis& axis) { return contains(combined_axes(stmt), axis); }
 
 /// Where a block's variables and axes run, for those that the host can size.
@@ -112,7 +116,7 @@ class Splitter {
     for (const Parallel::Level& level : whole_.levels) {
       if (level.range.index) add(level.range);
     }
-    for (const Axis& axis : result->axes) add(ranges_.at(axis));
+    for (const Axis& axis : without(result->axes, {split_.axis})) add(ranges_.at(axis));
     Tensor& scratch = scratch_[result];
     if (!scratch) {
       scratch =
@@ -128,7 +132,57 @@ class Splitter {
     return symbols_bound(out.back());
   }
 
+  /// What the block's own part comes to goes to scratch: a reduction's result, or a scan's last element.
+  void publish(const Stmt& stmt, Block& out) {
+    const Expr position = axis_index(split_.axis);
+    const Expr mask = is_scan(stmt) ? equals(position + 1, own_stop_) : boolean(true);
+    const std::vector<Symbol> own = reduce_own_part(stmt, out);
+    for (size_t j = 0; j < own.size(); ++j) {
+      const Access slot = slot_of(symbols_bound(stmt)[j], ref(split_.part));
+      out.emplace_back(Store{slot.tensor, slot.indices, ref(own[j]), mask}, stmt.where);
+    }
+  }
+
+  Expr load_parts(const Symbol& result, const Span& where, Block& out) {
+    const Access slot = slot_of(result, axis_index(split_.all_parts));
+    return let_of(result->name + "_parts", load(slot.tensor, slot.indices), where, out);
+  }
+
+  /// Scans the parts' totals, picks what came before the block's own part, and joins that on.
+  void continue_scan(const Stmt& stmt, Block& out) {
+    const Fold& scan = *stmt.as<Fold>();
+    const Axes kept = without(scan.results[0]->axes, scan.axes);
+    Fold totals{{}, {}, {}, {split_.all_parts}, scan.combiner};
+    const auto flag = [] { return make_symbol("found", Scalar::boolean); };
+    Fold pick{{make_symbol("follows", Scalar::boolean, kept)},
+              {equals(axis_index(split_.all_parts) + 1, ref(split_.part))},
+              {boolean(false)},
+              totals.axes,
+              {{flag()}, {flag()}, {}, {}}};
+    Combiner& picker = pick.combiner;
+    picker.results.push_back(either(ref(picker.left[0]), ref(picker.right[0])));
+    for (const Symbol& result : scan.results) {
+      totals.values.push_back(load_parts(result, stmt.where, out));
+      totals.results.push_back(make_symbol("totals", result->type, unite(kept, totals.axes)));
+      pick.values.push_back(ref(totals.results.back()));
+      pick.identities.push_back(zero(result->type));
+      pick.results.push_back(make_symbol("before", result->type, kept));
+      const Expr left = ref(picker.left.emplace_back(make_symbol("left", result->type)));
+      picker.results.push_back(
+          select(ref(picker.left[0]), left, ref(picker.right.emplace_back(make_symbol("right", result->type)))));
+    }
+    out.emplace_back(totals, stmt.where);
+    out.emplace_back(pick, stmt.where);
+    const std::vector<Expr> own = refs(reduce_own_part(stmt, out));
+    const std::vector<Expr> joined =
+        combine(scan.combiner, refs({pick.results.begin() + 1, pick.results.end()}), own, stmt.where, out);
+    for (size_t i = 0; i < own.size(); ++i) {
+      out.emplace_back(Let{scan.results[i], select(ref(pick.results[0]), joined[i], own[i])}, stmt.where);
+    }
+  }
+
   void merge(const Stmt& stmt, Block& out) {
+    if (is_scan(stmt)) return continue_scan(stmt, out);
     const std::vector<Symbol> results = symbols_bound(stmt);
     const Scalar type = results[0]->type;
     Fold fold =
@@ -136,12 +190,8 @@ class Splitter {
     fold.axes = {split_.all_parts};
     fold.values.clear();
     if (split_.in_cluster) fold.values = refs(reduce_own_part(stmt, out));
-    for (size_t i = fold.values.size(); i < results.size(); ++i) {
-      const Access slot = slot_of(results[i], axis_index(split_.all_parts));
-      const Symbol parts = make_symbol(results[i]->name + "_parts", results[i]->type, axes_of(slot.indices));
-      out.emplace_back(Let{parts, load(slot.tensor, slot.indices)}, stmt.where);
-      fold.values.push_back(ref(parts));
-    }
+    for (size_t i = fold.values.size(); i < results.size(); ++i)
+      fold.values.push_back(load_parts(results[i], stmt.where, out));
     out.emplace_back(std::move(fold), stmt.where);
   }
 
@@ -154,15 +204,12 @@ class Splitter {
       const Stmt& stmt = whole_.body[i];
       if (const auto* axis = stmt.as<WholeAxis>(); axis != nullptr && axis->axis == split_.axis) {
         const Expr start = axis->lo + ref(split_.part) * span_;
-        body.emplace_back(WholeAxis{axis->axis, start, start + minimum(span_, axis->hi - start)}, stmt.where);
+        own_stop_ = start + minimum(span_, axis->hi - start);
+        body.emplace_back(WholeAxis{axis->axis, start, own_stop_}, stmt.where);
       } else if (reduces(stmt, split_.axis) && depths_[i] < depth) {
         merge(stmt, body);
       } else if (reduces(stmt, split_.axis) && depths_[i] == depth) {
-        const std::vector<Symbol> own = reduce_own_part(stmt, body);
-        for (size_t j = 0; j < own.size(); ++j) {
-          const Access slot = slot_of(symbols_bound(stmt)[j], ref(split_.part));
-          body.emplace_back(Store{slot.tensor, slot.indices, ref(own[j]), boolean(true)}, stmt.where);
-        }
+        publish(stmt, body);
       } else if (depths_[i] < depth) {
         // Anything deeper must wait: a loop that saw only one part's result might never end.
         // A check is made in the first launch that can make it, and everything else in the last.
@@ -203,7 +250,7 @@ class Splitter {
   const Split& split_;
   Facts& facts_;
   std::unordered_map<Axis, Range> ranges_;
-  Expr span_, parts_;
+  Expr span_, parts_, own_stop_;
   std::vector<int> depths_;  // of the body's statements
   int deepest_ = 0;
   std::unordered_map<Symbol, Tensor> scratch_;
@@ -228,8 +275,8 @@ const char* obstacle_to_splitting(const Parallel& parallel, const Axis& axis, bo
     const auto* atomic = stmt.as<Atomic>();
     const auto* let = stmt.as<Let>();
     reductions += reduces(stmt, axis) ? 1 : 0;
-    if (reduces(stmt, axis) && (let != nullptr ? let->value->op != Op::dot : stmt.as<Fold>()->is_scan())) {
-      obstacle = "is scanned, sorted or reindexed";
+    if (reduces(stmt, axis) && (let != nullptr ? let->value->op != Op::dot : in_cluster && is_scan(stmt))) {
+      obstacle = "is sorted, reindexed or scanned";
     }
     // Parts run in no order, and each computes all that does not have the axis.
     const bool is_ordered =

@@ -24,6 +24,10 @@ Axes with_innermost(const Axes& axes, const Axis& innermost);
 /// Binds a value to a new symbol, and returns a reference to it.
 Expr let_of(const std::string& name, const Expr& value, const Span& where, Block& out);
 
+/// For each place along an axis, the position of the key that a stable sort puts there. The axis's size is a power of
+/// two, and only its first `length` keys exist.
+Expr sorted_positions(const Expr& keys, const Axis& axis, const Expr& length, const Span& where, Block& out);
+
 /// The same buffer with a leading dimension of slots, in every access of some statements.
 Tensor with_slots(const Tensor& tensor, int slots);
 void use_slot(Stmt& stmt, const Tensor& plain, const Tensor& slotted, const Expr& slot);

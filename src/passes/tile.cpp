@@ -152,35 +152,11 @@ class Tiler {
     return load(buffer.tensor, buffer.indices({{axis, index - run.start}}), inside, convert(expr->args[2]));
   }
 
-  /// Each element counts those that sort before it, and writes its own position at that rank.
   Expr sorted(const Expr& expr, Block& out) {
     const Run& run = runs_.at(expr->axis());
     const Axis axis = sized(expr->axis());
-    if (!axis) return run.start;
-    Expr key = convert(expr->args[0]);
-    if (key->type == Scalar::boolean) key = cast(Scalar::i32, key);
-    const Buffer keys("keys", key->type, with_innermost(key->axes, axis), where_, out);
-    emit(keys.store(key), out);
-    const Symbol rank = make_symbol("rank", Scalar::i32, key->axes, true);
-    emit(Let{rank, zero(Scalar::i32)}, out);
-    Loop loop{make_symbol("rival", Scalar::index),
-              integer(0),
-              minimum(run.stop - run.start, integer(axis->size)),
-              integer(1),
-              {}};
-    const Expr other = let_of("other", load(keys.tensor, keys.indices({{axis, ref(loop.index)}})), where_, loop.body);
-    const Expr is_earlier = less(ref(loop.index), axis_index(axis));
-    Expr precedes = either(less(other, key), both(equals(other, key), is_earlier));
-    if (is_float(key->type)) {
-      precedes = select(make(Op::isnan, {key}), either(negation(make(Op::isnan, {other})), is_earlier), precedes);
-    }
-    emit(Assign{rank, ref(rank) + cast(Scalar::i32, precedes)}, loop.body);
-    emit(std::move(loop), out);
-    const Buffer order("order", Scalar::i32, keys.order, where_, out);
-    emit(Store{order.tensor, order.indices({{axis, cast(Scalar::index, ref(rank))}}),
-               cast(Scalar::i32, axis_index(axis)), run.exists},
-         out);
-    return run.start + cast(Scalar::index, let_of("position", load(order.tensor, order.indices()), where_, out));
+    return axis ? run.start + sorted_positions(convert(expr->args[0]), axis, run.stop - run.start, where_, out)
+                : run.start;
   }
 
   Expr multiplied(const Expr& expr, Block& out) {

@@ -116,7 +116,7 @@ void Planner::set_tile(const AxisUse& use, int64_t tile) {
   const bool suits_matrices = use.is_in_dot() && tile > 1;
   const int64_t step = std::max<int64_t>(kMatrixSide, use.instruction_depth);
   const bool may_be_uneven =
-      !use.is_scanned &&
+      !use.is_scanned && !use.is_sorted &&
       (suits_matrices ? tile % step == 0 : of(use).held && tile % 8 == 0 && tile / (tile & -tile) < 8);
   of(use).tile = tile;
   of(use).size = static_cast<int>(may_be_uneven ? tile : std::max(round_up_to_power(tile), suits_matrices ? step : 1));

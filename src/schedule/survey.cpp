@@ -90,6 +90,8 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
       if (!fold->is_scan()) consumed = fold->axes;
     }
     if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::dot) found_dots.push_back(let->value);
+    if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::argsort)
+      use_of(let->value->axis()).is_sorted = true;
     for (const Axis& axis : consumed) ++use_of(axis).sinks;
     for (Access access : accesses_of(stmt)) {
       if (access.is_on_chip()) continue;

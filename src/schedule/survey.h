@@ -19,7 +19,7 @@ struct AxisUse {
   int sinks = 0;             // statements that consume it
   // Of the matrix instruction whose depth it is.
   int instruction_depth = 0, operand_bytes = 2;
-  bool is_scanned = false;
+  bool is_scanned = false, is_sorted = false;
   // In a dot: its rows or columns; its depth; or a further axis, which the matrix units have no place for.
   bool is_free = false, is_depth = false, is_beside = false;
 

@@ -73,6 +73,7 @@ TEST_SUITE("code") {
     const Sizes few{{"M", 8}, {"N", 131072}};
     CHECK(count_of(kernels_of(sample("rows", "row_softmax"), few), "__cluster_dims__(8") == 1);
     CHECK(count_of(kernels_of(sample("rows", "row_softmax"), few, "sm_80"), "__global__") == 2);
+    CHECK(count_of(kernels_of(sample("rows", "row_cumsum"), few), "__global__") == 2);
     CHECK(count_of(kernels_of(sample("rows", "column_sum"), {{"M", 1 << 20}, {"N", 8}}), "__global__") == 2);
   }
 
