@@ -206,7 +206,7 @@ bool differs_each_trip(const Access& access, const Loop& loop) {
 }
 
 Expr place_in_memory(const Tensor& own, const std::vector<Expr>& indices, Facts& facts) {
-  const Tensor& tensor = facts.first_aligned_like(own);
+  const Tensor tensor = facts.first_aligned_like(own);
   Expr place = ref(tensor->address) % kVectorBytes / bytes_of(tensor->type);
   for (size_t d = 0; d < indices.size(); ++d) place = place + indices[d] * stride_of(tensor, d, facts);
   return place;

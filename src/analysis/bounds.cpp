@@ -7,6 +7,8 @@
 namespace tilec {
 namespace {
 
+constexpr int64_t kUsefulBound = 1 << 21;
+
 __extension__ using Wide = __int128;
 
 Interval whole(Scalar type) {
@@ -106,6 +108,7 @@ void Bounds::confine(const Expr& atom, const Expr& lo, const Expr& hi) {
 }
 
 void Bounds::assume(const Expr& condition) {
+  tried_.clear();
   for (const Expr& part : conjuncts(condition)) {
     if (part->op == Op::eq && part->args[0]->type == Scalar::index) {
       assume(both(at_most(part->args[0], part->args[1]), at_most(part->args[1], part->args[0])));
@@ -252,8 +255,10 @@ bool Bounds::search(const Linear& sum, int& fuel) {
     const Known& entry = found->second;
     const std::vector<Linear>& bounds = wants_lower ? entry.lower : entry.upper;
     if (std::any_of(bounds.begin(), bounds.end(), with)) return true;
-    // A size's definition is an argument's extent, of which nothing more is known.
     if (entry.definition && with(*entry.definition)) return true;
+    // The search above has already tried the constant bound.
+    if (std::any_of(bounds.begin(), bounds.end(), [](const Linear& bound) { return bound.terms.empty(); }))
+      return false;
   } else if (atom->op == Op::min || atom->op == Op::max) {
     if (wants_lower == (atom->op == Op::max) ? with_arg(0) || with_arg(1) : with_arg(0) && with_arg(1)) return true;
   } else if (atom->op == Op::select) {
@@ -274,7 +279,9 @@ bool Bounds::search(const Linear& sum, int& fuel) {
     }
   }
   const Interval range = interval(atom);
-  return !rest.terms.empty() && with(Linear(wants_lower ? range.lo : range.hi));
+  // A bound as large as any size helps nothing.
+  const int64_t extreme = wants_lower ? range.lo : range.hi;
+  return !rest.terms.empty() && extreme > -kUsefulBound && extreme < kUsefulBound && with(Linear(extreme));
 }
 
 bool Bounds::proves_not_negative(const Linear& sum) {
@@ -291,8 +298,12 @@ bool Bounds::proves(const Expr& condition) {
     const Interval b = interval(condition->args[1]);
     return a.hi < b.lo || b.hi < a.lo;
   }
+  const auto tried = given_.empty() ? tried_.find(condition) : tried_.end();
+  if (tried != tried_.end()) return tried->second;
   const std::optional<Linear> slack = slack_of(condition);
-  return slack && !may_wrap(condition) && proves_not_negative(*slack);
+  const bool is_proved = slack && !may_wrap(condition) && proves_not_negative(*slack);
+  if (given_.empty()) tried_[condition] = is_proved;
+  return is_proved;
 }
 
 bool Bounds::proves(const Expr& condition, const Expr& given) {

@@ -66,6 +66,7 @@ class Bounds {
 
   Facts& facts_;
   ExprMap<Known> known_;
+  ExprMap<bool> tried_;  // comparisons, and whether they were proved
   std::vector<Linear> given_;
 };
 

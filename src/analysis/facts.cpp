@@ -70,7 +70,7 @@ bool Facts::likely(const Expr& condition) {
   return knows(condition) && answer(substitute(condition, definitions_), false);
 }
 
-const Tensor& Facts::first_aligned_like(const Tensor& tensor) {
+Tensor Facts::first_aligned_like(const Tensor& tensor) {
   for (const Tensor& other : tensors_) {
     if (other->address == tensor->address) break;
     if (bits_of(other->type) != bits_of(tensor->type) || other->strides.size() != tensor->strides.size()) continue;

@@ -35,7 +35,7 @@ class Facts {
   bool likely(const Expr& condition);
 
   /// The first argument whose elements lie just as this tensor's do against 16-byte boundaries.
-  const Tensor& first_aligned_like(const Tensor& tensor);
+  Tensor first_aligned_like(const Tensor& tensor);
 
   /// The least and greatest value of a symbol that the host knows.
   std::pair<int64_t, int64_t> range_of(const Symbol& symbol);

@@ -152,6 +152,8 @@ std::optional<MatrixMove> matrix_move(const Layout& layout, const Axis& contiguo
   } else {
     return std::nullopt;
   }
+  // A swizzle can spread a matrix's rows over the banks only if they are evenly spaced.
+  if (run_along(move.row_lanes, move.row_lanes[0].axis, move.row_lanes[0].stride) != 8) return std::nullopt;
   for (size_t i = bits_in(per_word); move.matrices < 4 && i < registers.size() && registers[i].size == 2; ++i) {
     move.row_lanes.push_back(registers[i]);
     move.matrices *= 2;

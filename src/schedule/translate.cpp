@@ -47,7 +47,8 @@ class Translator {
         pass.run(kernel, {target_, facts_, schedule_});
         const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
         if (options_.observe) steps_.push_back({pass.name, kernel, elapsed.count()});
-        verify(kernel, pass.form);
+        // A broken tree stays broken, so only a dump needs to know which pass broke it.
+        if (options_.observe || &pass == &passes.back()) verify(kernel, pass.form);
       } catch (const std::logic_error& error) {
         throw InternalError("in the pass `{}`: {}", pass.name, error.what());
       }
