@@ -8,6 +8,8 @@
 namespace tilec {
 namespace {
 
+constexpr int64_t kShortScan = 256;
+
 class Finder {
  public:
   explicit Finder(const Block& body) : uses_(count_uses(body)), stored_(Effects(body).stored) { walk(body); }
@@ -86,7 +88,11 @@ class Finder {
 
   void walk(const Block& block) {
     for (const Stmt& stmt : block) {
-      if (const auto* whole = stmt.as<WholeAxis>()) whole_.push_back(whole->axis);
+      if (const auto* whole = stmt.as<WholeAxis>()) {
+        whole_.push_back(whole->axis);
+        const std::optional<int64_t> length = integer_value(Linear(whole->hi - whole->lo).expr());
+        if (length && *length <= kShortScan) short_.push_back(whole->axis);
+      }
       if (const auto* let = stmt.as<Let>()) {
         if (let->symbol->is_mutable)
           block_axes(let->symbol->axes, "is carried round a loop or out of a branch", stmt.where);
@@ -97,7 +103,13 @@ class Finder {
         block_axes(atomic->old->axes, "has the results of an atomic", stmt.where);
       }
       if (const auto* fold = stmt.as<Fold>(); fold != nullptr && fold->is_scan() && contains(whole_, fold->axes[0])) {
-        block_axes(without(domain_of(stmt), fold->axes), "is carried along a scan", stmt.where);
+        // A scan that is held carries nothing from run to run.
+        const Axes others = whole_axes_of(without(domain_of(stmt), fold->axes));
+        if (!others.empty() && contains(short_, fold->axes[0])) {
+          block_axes(fold->axes, "is scanned beside another whole axis", stmt.where);
+        } else {
+          block_axes(others, "is carried along a scan", stmt.where);
+        }
       }
       const bool is_loop = stmt.as<For>() || stmt.as<While>();
       if (is_loop) loops_.push_back(Effects(stmt).stored);
@@ -109,7 +121,7 @@ class Finder {
 
   std::unordered_map<Symbol, int> uses_;
   Tensors stored_;
-  Axes whole_;
+  Axes whole_, short_;
   std::vector<Tensor> stores_;  // so far, in order
   std::vector<Tensors> loops_;  // what each enclosing loop stores to
   std::unordered_map<Symbol, std::vector<Snapshot>> snapshots_;

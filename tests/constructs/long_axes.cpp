@@ -160,5 +160,19 @@ TEST_CASE("flattened axes and packed halves and cache hints change no result") {
   }
 }
 
+TEST_CASE("a short scan beside an axis too long to hold") {
+  const Function running = kernel(R"(
+    kernel running(x: i32[3, N]) -> (y: i32[3, N]) {
+      parallel {
+        axis j in 3, n in N;
+        y[j, n] = cumsum[j](x[j, n]);
+      }
+    })");
+  constexpr int N = 40001;
+  const Array x = whole(i32, {3, N}, -9, 9, 1);
+  check(running, {{"x", x}},
+        {{"y", table(i32, {3, N}, [&](int j, int n) { return sum(j + 1, [&](int i) { return x(i, n); }); })}});
+}
+
 }  // namespace
 }  // namespace tilec::test
