@@ -10,17 +10,6 @@ namespace {
 constexpr int kVectorBytes = 16;
 constexpr int kLongestStep = 1 << 16;
 
-/// Whether every row starts on a boundary of so many bytes.
-bool rows_are_aligned(const Access& access, size_t unit, int bytes, Facts& facts) {
-  const Tensor& tensor = access.tensor;
-  Expr aligned = equals(ref(tensor->address) % bytes, integer(0));
-  for (size_t d = 0; d < tensor->strides.size(); ++d) {
-    if (d == unit || integer_value(access.indices[d]) == 0) continue;
-    aligned = both(aligned, equals(ref(tensor->strides[d]) % (bytes / bytes_of(tensor->type)), integer(0)));
-  }
-  return facts.holds(aligned);
-}
-
 /// Writes the axis as `(width * group + within) * step + between` and looks at what depends on `within`.
 std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t unit, int width, int step,
                                 Bounds& bounds) {
@@ -48,8 +37,9 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
   }
   const bool is_aligned =
       bounds.multiple_of(start, width) &&
-      (access.is_on_chip() ? *integer_value(access.tensor->shape.back()) % width == 0
-                           : rows_are_aligned(access, unit, width * bits_of(access.tensor->type) / 8, bounds.facts()));
+      (access.is_on_chip()
+           ? *integer_value(access.tensor->shape.back()) % width == 0
+           : bounds.facts().holds(rows_are_aligned(access, unit, width * bits_of(access.tensor->type) / 8)));
   if (!is_aligned) {
     // A sweep that starts early makes up for where its row lies.
     std::vector<Expr> first = access.indices;
@@ -75,6 +65,16 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
 }
 
 }  // namespace
+
+Expr rows_are_aligned(const Access& access, size_t unit, int bytes) {
+  const Tensor& tensor = access.tensor;
+  Expr aligned = equals(ref(tensor->address) % bytes, integer(0));
+  for (size_t d = 0; d < tensor->strides.size(); ++d) {
+    if (d == unit || integer_value(access.indices[d]) == 0) continue;
+    aligned = both(aligned, equals(ref(tensor->strides[d]) % (bytes / bytes_of(tensor->type)), integer(0)));
+  }
+  return aligned;
+}
 
 std::vector<Access> accesses_of(const Stmt& stmt) {
   std::vector<Access> accesses;
@@ -247,7 +247,7 @@ std::optional<Box> box_of(const Access& access, Bounds& bounds) {
   const int per_vector = kVectorBytes / bytes_of(tensor->type);
   if (!box.along[0] || !bounds.multiple_of(Linear(box.corner[0]), per_vector)) return {};
   const Access anywhere{tensor, std::vector(access.indices.size(), integer(1))};
-  if (!facts.holds(mappable) || !rows_are_aligned(anywhere, *unit, kVectorBytes, facts)) return {};
+  if (!facts.holds(mappable) || !facts.holds(rows_are_aligned(anywhere, *unit, kVectorBytes))) return {};
   // A store clips its rows only to whole vectors.
   if (access.writes && !facts.holds(equals(ref(tensor->extents[*unit]) % per_vector, integer(0)))) return {};
   for (const Expr& part : conjuncts(access.mask)) {

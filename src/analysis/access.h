@@ -25,6 +25,9 @@ Expr stride_of(const Tensor& tensor, size_t dimension, Facts& facts);
 /// The stored dimension that most likely has unit stride.
 std::optional<size_t> unit_dimension(const Tensor& tensor, Facts& facts);
 
+/// The condition that every row which an access may reach starts on a boundary of so many bytes.
+Expr rows_are_aligned(const Access& access, size_t unit, int bytes);
+
 /// The axis along which neighbours most likely lie side by side, or null.
 Axis contiguous_axis(const Access& access, Facts& facts);
 /// The same, with the step along it that leads to the next element in memory. Only an encoding makes that more than 1.

@@ -103,7 +103,9 @@ class GridBuilder {
         if (let != nullptr && is_stable(let->value) && let->value->size < 64)
           values[let->symbol] = substitute(let->value, values);
       }
-      const Expr runs = runs_of(level.range, substitute(level.range.lo, values), substitute(level.range.hi, values));
+      const auto bound = [&](const Expr& end) { return host_.named("bound", substitute(end, values), where_); };
+      const Expr lo = bound(level.range.lo);
+      const Expr runs = runs_of(level.range, lo, bound(level.range.hi));
       if (!context_.facts.knows(runs)) walks = true, first_dealt_ = runs_.size();
       runs_.push_back(host_.named(level.range.name() + "_runs", runs, where_));
     }

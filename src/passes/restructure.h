@@ -21,6 +21,12 @@ const char* obstacle_to_splitting(const Parallel& parallel, const Axis& axis, bo
 /// `last_number`.
 Block split_axis(const Stmt& parallel, const Split& split, Facts& facts, int& last_number);
 
+/// Where a block's axes run, for those that the host can size.
+std::unordered_map<Axis, Range> host_ranges(const Parallel& parallel, const Facts& facts);
+
+/// Has a block's dots read aligned copies of misaligned operands. Returns the host statements that make the copies.
+Block realign_operands(Stmt& stmt, Facts& facts, int& last_number);
+
 /// Walks two variables as one, if every access does so too and every tensor is dense across them.
 bool flatten_axes(Parallel& parallel, Facts& facts);
 

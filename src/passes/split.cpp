@@ -22,19 +22,6 @@ bool is_scan(const Stmt& stmt) { return stmt.as<Fold>() && stmt.as<Fold>()->is_s
 /// Or scans.
 bool reduces(const Stmt& stmt, const Axis& axis) { return contains(combined_axes(stmt), axis); }
 
-/// Where a block's variables and axes run, for those that the host can size.
-std::unordered_map<Axis, Range> host_ranges(const Parallel& parallel, const Facts& facts) {
-  std::unordered_map<Axis, Range> ranges;
-  const auto add = [&](const Range& range) {
-    if (range.axis && facts.knows(range.lo) && facts.knows(range.hi)) ranges[range.axis] = range;
-  };
-  for (const Parallel::Level& level : parallel.levels) add(level.range);
-  for (const Stmt& stmt : parallel.body) {
-    if (const auto* whole = stmt.as<WholeAxis>()) add({nullptr, whole->axis, whole->lo, whole->hi});
-  }
-  return ranges;
-}
-
 /// Launches are scheduled apart, so what passes between them must not depend on the size of a run.
 const char* obstacle_to_scratch(const Parallel& parallel, const Axis& axis,
                                 const std::unordered_map<Axis, Range>& ranges) {
@@ -258,6 +245,18 @@ class Splitter {
 };
 
 }  // namespace
+
+std::unordered_map<Axis, Range> host_ranges(const Parallel& parallel, const Facts& facts) {
+  std::unordered_map<Axis, Range> ranges;
+  const auto add = [&](const Range& range) {
+    if (range.axis && facts.knows(range.lo) && facts.knows(range.hi)) ranges[range.axis] = range;
+  };
+  for (const Parallel::Level& level : parallel.levels) add(level.range);
+  for (const Stmt& stmt : parallel.body) {
+    if (const auto* whole = stmt.as<WholeAxis>()) add({nullptr, whole->axis, whole->lo, whole->hi});
+  }
+  return ranges;
+}
 
 const char* obstacle_to_splitting(const Parallel& parallel, const Axis& axis, bool in_cluster, const Facts& facts) {
   const std::unordered_map<Axis, Range> ranges = host_ranges(parallel, facts);

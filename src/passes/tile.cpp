@@ -32,6 +32,7 @@ class Tiler {
   Expr convert(const Expr& expr) const {
     return rewrite(expr, [&](const Expr& part) -> Expr {
       if (part->op == Op::axis_index) return runs_.at(part->axis()).index;
+      if ((part->op == Op::div || part->op == Op::mod) && part->type == Scalar::index) return divided(part);
       const auto found = part->op == Op::ref ? values_.find(part->symbol()) : values_.end();
       return found == values_.end() ? nullptr : found->second;
     });
@@ -54,6 +55,18 @@ class Tiler {
   struct Run {
     Expr start, stop, index, exists;
   };
+
+  /// A divisor that the host knows is computed there, and once it is known to be positive the machine's own division
+  /// serves.
+  Expr divided(const Expr& division) const {
+    const Expr& dividend = division->args[0];
+    Facts& facts = bounds_.facts();
+    if (division->args[1]->op == Op::constant || !facts.knows(division->args[1]) || facts.knows(dividend))
+      return nullptr;
+    const Expr divisor = host_.named("divisor", division->args[1], where_);
+    return make(division->op, {dividend, divisor},
+                bounds_.interval(dividend).lo >= 0 && facts.holds(less(integer(0), divisor)));
+  }
 
   static std::string start_name(const Range& range) { return range.axis ? range.name() + "0" : range.name(); }
 

@@ -123,6 +123,18 @@ class Translator {
         continue;
       }
       Origin origin = origins.at(parallel->number);
+      const bool pins_copies =
+          std::any_of(origin.knobs.begin(), origin.knobs.end(), [](const Knob& knob) { return knob.name == "via"; });
+      if (Block copies =
+              pins_copies || !target_.async_copies ? Block() : realign_operands(host[i], facts_, last_number);
+          !copies.empty()) {
+        each_stmt(copies, [&](const Stmt& stmt) {
+          bounds.learn(stmt);
+          if (const auto* made = stmt.as<Parallel>()) origins[made->number] = {made->number};
+        });
+        host.insert(host.begin() + static_cast<std::ptrdiff_t>(i), copies.begin(), copies.end());
+        continue;
+      }
       Planner planner(*parallel, host[i].where, origin.knobs, origin.split, target_, bounds);
       Block rewritten;
       if (planner.wanted_split()) {

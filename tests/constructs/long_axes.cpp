@@ -110,6 +110,14 @@ TEST_CASE("a reduction over an axis is whole inside a sweep over the same axis")
                               })}});
 }
 
+TEST_CASE("a misaligned operand that is copied first gives the same product") {
+  const Function matmul = sample("matmul", "matmul");
+  const Array a = whole(bf16, {19, 75}, -2, 2, 1), b = whole(bf16, {75, 515}, -2, 2, 2);
+  const Array c =
+      table(bf16, {19, 515}, [&](int m, int n) { return sum(75, [&](int k) { return a(m, k) * b(k, n); }); });
+  for (const Placement placement : {dense, misaligned}) check(matmul, {{"a", a}, {"b", b}}, {{"c", c}}, {placement});
+}
+
 TEST_CASE("a huge tile becomes a loop") {
   const Function totals = kernel(R"(
     kernel totals(x: i32[N]) -> (y: i32[cdiv(N, 65536)], z: i32[N]) {

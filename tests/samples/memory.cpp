@@ -69,6 +69,12 @@ TEST_SUITE("code") {
     CHECK(count_of(kernels_of(sample("elementwise", "swiglu"), {{"M", 1 << 20}, {"N", 13}}), "copy_bytes<16>") == 3);
   }
 
+  TEST_CASE("a large product of misaligned operands reads aligned copies through TMA") {
+    const std::string source = kernels_of(sample("matmul", "matmul"), {{"M", 4095}, {"N", 4097}, {"K", 4099}});
+    CHECK(count_of(source, "__global__") == 3);
+    CHECK(count_of(source, "tma_load_2d") >= 2);
+  }
+
   TEST_CASE("few long rows are shared between blocks") {
     const Sizes few{{"M", 8}, {"N", 131072}};
     CHECK(count_of(kernels_of(sample("rows", "row_softmax"), few), "__cluster_dims__(8") == 1);

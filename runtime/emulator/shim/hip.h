@@ -28,27 +28,27 @@ inline unsigned long __builtin_amdgcn_ballot_w64(bool condition) {
 // See wave_matrix.cpp.
 #define EMU_PRODUCT(instruction, size, run) \
   asm(instruction " %0, %1, %2, " #size ", " #run ";" ::"l"(&sum), "l"(&a), "l"(&b))
-#define EMU_MATRIX(name, instruction, size, run, bytes)    \
-  template <class Input, class Sum, class... Modifiers>    \
-  Sum __builtin_amdgcn_##name(Input a, Input b, Sum sum, Modifiers...) { \
+#define EMU_MATRIX(name, instruction, size, run, bytes)                                              \
+  template <class Input, class Sum, class... Modifiers>                                              \
+  Sum __builtin_amdgcn_##name(Input a, Input b, Sum sum, Modifiers...) {                             \
     static_assert(sizeof(Input) == bytes && sizeof(Sum) == sizeof sum[0] * size * size / EMU_LANES); \
-    EMU_PRODUCT(instruction, size, run);                   \
-    return sum;                                            \
+    EMU_PRODUCT(instruction, size, run);                                                             \
+    return sum;                                                                                      \
   }
 #define EMU_FP8(prefix, suffix, instruction, fp8, bf8)                        \
   EMU_MATRIX(prefix##_fp8_fp8##suffix, instruction "." fp8 "." fp8, 16, 8, 8) \
   EMU_MATRIX(prefix##_fp8_bf8##suffix, instruction "." fp8 "." bf8, 16, 8, 8) \
   EMU_MATRIX(prefix##_bf8_fp8##suffix, instruction "." bf8 "." fp8, 16, 8, 8) \
   EMU_MATRIX(prefix##_bf8_bf8##suffix, instruction "." bf8 "." bf8, 16, 8, 8)
-#define EMU_IU8(name, instruction, run)                                                      \
-  template <class Input, class Sum>                                                          \
+#define EMU_IU8(name, instruction, run)                                                        \
+  template <class Input, class Sum>                                                            \
   Sum __builtin_amdgcn_##name(bool a_signed, Input a, bool b_signed, Input b, Sum sum, bool) { \
-    static_assert(sizeof(Input) == run && sizeof(Sum) == 32);                                \
-    if (a_signed && b_signed) EMU_PRODUCT(instruction ".i8.i8", 16, run);                    \
-    if (a_signed && !b_signed) EMU_PRODUCT(instruction ".i8.u8", 16, run);                   \
-    if (!a_signed && b_signed) EMU_PRODUCT(instruction ".u8.i8", 16, run);                   \
-    if (!a_signed && !b_signed) EMU_PRODUCT(instruction ".u8.u8", 16, run);                  \
-    return sum;                                                                              \
+    static_assert(sizeof(Input) == run && sizeof(Sum) == 32);                                  \
+    if (a_signed && b_signed) EMU_PRODUCT(instruction ".i8.i8", 16, run);                      \
+    if (a_signed && !b_signed) EMU_PRODUCT(instruction ".i8.u8", 16, run);                     \
+    if (!a_signed && b_signed) EMU_PRODUCT(instruction ".u8.i8", 16, run);                     \
+    if (!a_signed && !b_signed) EMU_PRODUCT(instruction ".u8.u8", 16, run);                    \
+    return sum;                                                                                \
   }
 #if EMU_LANES == 64
 EMU_MATRIX(mfma_f32_16x16x16f16, "v_mfma.f32.f16.f16", 16, 4, 8);
