@@ -226,17 +226,17 @@ void Buffer::record(const Access& access, const Place& place, Use use, bool chan
   if (history.uses != 0 && (history.is_shared || history.run != run)) {
     if (history.uses != use || (use == stored && changes)) {
       const bool is_read = ((history.uses | use) & loaded) != 0;
-      throw Error(access.where, "race on `{}`: one run of this `parallel` block writes it, and another {}",
+      throw Error(access.where, "race on '{}': one run of this 'parallel' block writes it, and another {}",
                   element_name(place.position), is_read ? "reads it" : "writes it too")
-          .help("{}", is_read ? "runs take place in any order; read it in a later `parallel` block"
+          .help("{}", is_read ? "runs take place in any order; read it in a later 'parallel' block"
                               : "give each run elements of its own, or use only atomics on this one");
     }
     history.is_shared = true;
   }
   if (!history.is_written && (use == loaded || use == updated)) {
-    throw Error(access.where, "`{}` is read before anything is stored in it", element_name(place.position))
-        .note(tensor_->where, "`{}` has no starting value", tensor_->name)
-        .help("give it one with `= 0`");
+    throw Error(access.where, "'{}' is read before anything is stored in it", element_name(place.position))
+        .note(tensor_->where, "'{}' has no starting value", tensor_->name)
+        .help("give it one with '= 0'");
   }
   history.is_written = true;
   history.uses |= use;
@@ -253,10 +253,10 @@ void Buffer::require_all_written() const {
   const auto is_unwritten = [](const History& history) { return !history.is_written; };
   const auto first = std::ranges::find_if(histories_, is_unwritten);
   if (first == histories_.end()) return;
-  throw Error(tensor_->where, "{} of the {} elements of the output `{}` are never written, the first being `{}`",
+  throw Error(tensor_->where, "{} of the {} elements of the output '{}' are never written, the first being '{}'",
               std::ranges::count_if(histories_, is_unwritten), histories_.size(), tensor_->name,
               element_name(first - histories_.begin()))
-      .help("store every element, or give the output a starting value with `= 0`");
+      .help("store every element, or give the output a starting value with '= 0'");
 }
 
 std::string Buffer::element_name(int64_t position) const {

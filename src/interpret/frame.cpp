@@ -13,7 +13,7 @@ void Frame::bind(const Axis& axis, int64_t start, int64_t stop) {
 
 const Value& Frame::value_of(const Symbol& symbol) const {
   const auto found = values_.find(symbol.get());
-  if (found == values_.end()) throw InternalError("the interpreter has no value for `{}`", symbol->name);
+  if (found == values_.end()) throw InternalError("the interpreter has no value for '{}'", symbol->name);
   return found->second;
 }
 
@@ -62,7 +62,7 @@ Value Frame::arithmetic(const ExprNode& node, Memo& memo) const {
     case Op::native: return arithmetic(*node.args[0], memo);
     default: break;
   }
-  if (node.op > Op::random_bits) throw InternalError("`{}` stands inside an expression", name_of(node.op));
+  if (node.op > Op::random_bits) throw InternalError("'{}' stands inside an expression", name_of(node.op));
   // A large expression may share its parts, and evaluating them at each use would take exponential time.
   const bool is_large = node.size > 32;
   if (is_large && memo.contains(&node)) return memo[&node];

@@ -276,7 +276,7 @@ class Interpreter {
     auto length = static_cast<int64_t>(std::clamp<uint64_t>(std::bit_floor(size / 1024), 64, 1024));
     for (const Knob& knob : options_.knobs) {
       if (knob.block != block_ || knob.subject != range.name() || knob.name != "tile") continue;
-      if (knob.number < 1) throw Error(knob.where, "`{}.tile` must be a positive integer", knob.subject);
+      if (knob.number < 1) throw Error(knob.where, "'{}.tile' must be a positive integer", knob.subject);
       length = knob.number;
     }
     return length;

@@ -83,7 +83,8 @@ void fuse_in(Block& block, const Axes& axes) {
       top->identities.push_back(zero(result->type));
       top->combiner = rescaling_combiner(result->type, term->precise);
       // An infinite maximum makes a NaN of the sum as written, unless it is empty.
-      block[j].node = Let{result, select(equals(total, zero(result->type)), total, total + (peak - peak))};
+      const Expr zero_unless_infinite = make(Op::sub, {peak, peak});
+      block[j].node = Let{result, select(equals(total, zero(result->type)), total, total + zero_unless_infinite)};
       break;
     }
   }

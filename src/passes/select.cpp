@@ -251,9 +251,9 @@ class Selector {
       store.value = let_of(source->tensor()->name, source, where, out);
     } else {
       throw Unservable(
-          Error(where, "`{}` cannot be copied in the way that the schedule pins", source->tensor()->name)
-              .help("`async` and `tma` need a unit stride and rows that start on 16 bytes; `tma` also needs "
-                    "sm_90, `specialize = true` and indices that are a scalar plus an axis"));
+          Error(where, "'{}' cannot be copied in the way that the schedule pins", source->tensor()->name)
+              .help("'async' and 'tma' need a unit stride and rows that start on 16 bytes; 'tma' also needs "
+                    "sm_90, 'specialize = true' and indices that are a scalar plus an axis"));
     }
     out.emplace_back(store, where);
   }

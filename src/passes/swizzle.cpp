@@ -80,7 +80,7 @@ Storage as_pinned(const TensorInfo& tensor, const Knob& knob, bool is_by_hardwar
   const int widest =
       rank < 2 || *integer_value(tensor.shape[rank - 2]) % 8 != 0 ? 0 : widest_hardware_swizzle(row_bytes);
   if (knob.number > widest || (knob.number == 0 && is_by_hardware)) {
-    throw Error(knob.where, "`{}.swizzle` cannot be {} for rows of {} bytes", knob.subject, knob.number, row_bytes)
+    throw Error(knob.where, "'{}.swizzle' cannot be {} for rows of {} bytes", knob.subject, knob.number, row_bytes)
         .help("it may be from {} to {}", is_by_hardware ? 32 : 0, widest);
   }
   return knob.number == 0 ? Storage{row_bytes} : hardware_swizzle(static_cast<int>(knob.number));

@@ -12,20 +12,20 @@ std::string spelling(const Knob& knob) { return knob.subject.empty() ? knob.name
 
 int number_within(const Knob& knob, int64_t least, int64_t most) {
   if (knob.number >= least && knob.number <= most) return static_cast<int>(knob.number);
-  throw Error(knob.where, "`{}` cannot be {}", spelling(knob), knob.number)
+  throw Error(knob.where, "'{}' cannot be {}", spelling(knob), knob.number)
       .help("it may be from {} to {}", least, most);
 }
 
 void require_one_of(const Knob& knob, const std::string& name, const char* kind,
                     const std::vector<std::string>& names) {
   if (std::find(names.begin(), names.end(), name) != names.end()) return;
-  throw Error(knob.where, "`{}` names `{}`, which is not {} of `parallel` block {}", spelling(knob), name, kind,
+  throw Error(knob.where, "'{}' names '{}', which is not {} of 'parallel' block {}", spelling(knob), name, kind,
               knob.block)
       .help("it has {}", names.empty() ? "none" : join(names));
 }
 
 Error unavailable(const Knob& knob, const std::string& reason) {
-  return Error(knob.where, "`{}` cannot be honoured: {}", spelling(knob), reason).help("remove the line");
+  return Error(knob.where, "'{}' cannot be honoured: {}", spelling(knob), reason).help("remove the line");
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ void Planner::pin_block(const Knob& knob, const Parallel& parallel) {
   if (knob.name == "warps") {
     schedule_.warps = number_within(knob, 1, (target_.tma && schedule_.specialize ? 512 : 1024) / target_.lanes);
     if (!std::has_single_bit(static_cast<unsigned>(knob.number))) {
-      throw Error(knob.where, "`warps` must be a power of two")
+      throw Error(knob.where, "'warps' must be a power of two")
           .help("try {}", std::bit_floor(static_cast<unsigned>(knob.number)));
     }
   } else if (knob.name == "specialize") {
@@ -42,7 +42,7 @@ void Planner::pin_block(const Knob& knob, const Parallel& parallel) {
     if (schedule_.specialize && (!target_.tma || schedule_.warps > 16)) {
       throw Error(knob.where, "producer warps need sm_90 and at most 16 other warps; this is {} with {}", target_.name,
                   schedule_.warps)
-          .help("use `specialize = false`, or write the schedule `for sm_90`");
+          .help("use 'specialize = false', or write the schedule 'for sm_90'");
     }
   } else if (knob.name == "persistent") {
     schedule_.persistent = knob.number != 0;
@@ -92,7 +92,7 @@ void Planner::pin_place(const Knob& knob) {
     std::optional<int64_t> bound = static_bound(use);
     if (!bound) bound = dynamic_bound(use, kLongestTile);
     if (!bound)
-      throw Unservable(unavailable(knob, text("the length of `{}` has no bound; add a `require`", axis->name)));
+      throw Unservable(unavailable(knob, text("the length of '{}' has no bound; add a 'require'", axis->name)));
     pinned_.insert(axis->name + ".place");
     of(use).held = knob.words.at(0) == "registers";
     if (of(use).held) return set_tile(use, *bound);
@@ -118,11 +118,11 @@ void Planner::pin(const Knob& knob, const Parallel& parallel) {
       names.push_back(use.axis->name);
       if (use.axis->name != knob.subject) continue;
       if (use.given_tile != 0 && use.given_tile != knob.number) {
-        throw Error(knob.where, "`{}` cannot be {}", spelling(knob), knob.number)
+        throw Error(knob.where, "'{}' cannot be {}", spelling(knob), knob.number)
             .note(use.axis->where, "the kernel asks for runs of {}", use.given_tile);
       }
       if (use.obstacle) {
-        throw Error(knob.where, "`{}` cannot be cut into tiles", knob.subject)
+        throw Error(knob.where, "'{}' cannot be cut into tiles", knob.subject)
             .note(use.obstacle->where, "it {}", use.obstacle->reason);
       }
       set_tile(use, number_within(knob, 1, 1 << 16));

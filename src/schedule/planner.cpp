@@ -110,7 +110,7 @@ bool Planner::fills_the_card(int64_t blocks_per_core, const Expr& parts) {
 
 void Planner::set_tile(const AxisUse& use, int64_t tile) {
   if (tile > kLongestTile) {
-    throw Error(use.axis->where, "runs of {} elements along `{}` do not fit on chip", tile, use.axis->name)
+    throw Error(use.axis->where, "runs of {} elements along '{}' do not fit on chip", tile, use.axis->name)
         .help("use a shorter tile, or a whole axis, which the compiler may loop over");
   }
   const bool suits_matrices = use.is_in_dot() && tile > 1;
@@ -309,7 +309,7 @@ bool Planner::accepts(const Launch& launch) {
     for (const AxisUse& use : survey_.axes) tiles.push_back(text("{} = {}", use.axis->name, of(use).tile));
     return Error(where_, "this block needs {}", need)
         .note({}, "with {} warps, and on chip at once: {}", schedule_.warps, join(tiles))
-        .help("use smaller tiles, `temp`s or bounds, or fewer stages");
+        .help("use smaller tiles, 'temp's or bounds, or fewer stages");
   };
   if (launch.shared_bytes > target_.shared_bytes) {
     if (shrink(Lack::shared_memory)) return false;

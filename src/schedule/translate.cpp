@@ -50,7 +50,7 @@ class Translator {
         // A broken tree stays broken, so only a dump needs to know which pass broke it.
         if (options_.observe || &pass == &passes.back()) verify(kernel, pass.form);
       } catch (const std::logic_error& error) {
-        throw InternalError("in the pass `{}`: {}", pass.name, error.what());
+        throw InternalError("in the pass '{}': {}", pass.name, error.what());
       }
     }
   }
@@ -62,6 +62,10 @@ class Translator {
   /// The first written schedule whose condition holds and which can serve the arguments, or else none.
   void fit_first_schedule() {
     for (const WrittenSchedule& written : std::vector(kernel_.schedules)) {
+      const std::vector<std::string> names = target_names();
+      if (!written.target.empty() && std::find(names.begin(), names.end(), written.target) == names.end()) {
+        throw Error(written.where, "there is no target '{}'", written.target).help("the targets are {}", join(names));
+      }
       const bool is_for_target = written.target.empty() || target_.name == written.target;
       if (!is_for_target || (written.when && !facts_.likely(written.when))) continue;
       try {
@@ -88,7 +92,7 @@ class Translator {
     });
     for (const Knob& knob : options_.knobs) {
       if (!origins.contains(knob.block))
-        throw Error(knob.where, "`{}` has no `parallel` block {}", kernel_.name, knob.block);
+        throw Error(knob.where, "'{}' has no 'parallel' block {}", kernel_.name, knob.block);
     }
     Bounds bounds(facts_, planned);
     std::map<int, Planner> planners;

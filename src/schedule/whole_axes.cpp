@@ -95,10 +95,10 @@ void Planner::hold_axes(const Parallel& parallel) {
     if (!bound && (use.obstacle || gains)) bound = dynamic_bound(use, use.obstacle ? kLongestTile : longest);
     if (use.obstacle && !bound) {
       throw Error(use.obstacle->where,
-                  "the axis `{}` {}, so all of it must be on chip, but its length has no bound of {} or less",
+                  "the axis '{}' {}, so all of it must be on chip, but its length has no bound of {} or less",
                   use.axis->name, use.obstacle->reason, kLongestTile)
           .note(use.axis->where, "its length is {}", tilec::to_string(use.length))
-          .help("add a bound such as `require N <= 4096;`, or work on `tiles` of it");
+          .help("add a bound such as 'require N <= 4096;', or work on 'tiles' of it");
     }
     if (gains && !use.obstacle && !follows && (!bound || *bound > longest)) keep_on_chip(use, bound, parallel);
     if (!bound || (!use.obstacle && !follows && *bound > longest)) continue;

@@ -80,7 +80,7 @@ const Target& target_named(const std::string& name) {
   for (const Target& target : targets()) {
     if (target.name == name) return target;
   }
-  throw Error({}, "there is no target `{}`", name).help("the targets are {}", join(target_names()));
+  throw Error({}, "there is no target '{}'", name).help("the targets are {}", join(target_names()));
 }
 
 const Target& portable_target() {

@@ -136,7 +136,7 @@ class Elementwise {
       case Op::lt: return tests<T>([](T a, T b) { return a < b; });
       case Op::le: return tests<T>([](T a, T b) { return a <= b; });
       case Op::isnan: return tests<T>([](T a, T) { return std::isnan(a); });
-      default: throw InternalError("`{}` is not arithmetic on {}", name_of(op_), name_of(operand_));
+      default: throw InternalError("'{}' is not arithmetic on {}", name_of(op_), name_of(operand_));
     }
   }
 

@@ -34,9 +34,9 @@ Array run_body(const std::string& body, const std::string& fill = " = 0") {
 TEST_CASE("races between runs are reported") {
   CHECK_FAILS(run_body("parallel i in N { y[i / 2] = x[i]; }"), "writes it too");
   CHECK_FAILS(run_body("parallel n in tiles(N) { y[n] = y[n + 1] ?? 0; }"), "and another reads it");
-  CHECK_FAILS(run_body("parallel i in N { if i == 5 { y[0] = 1; } else { atomic_add(y[0], 1); } }"), "race on `y[0]`");
-  CHECK_FAILS(run_body("parallel i in N { atomic_add(y[0], y[0]); }"), "race on `y[0]`");
-  CHECK_FAILS(run_body("parallel i in 2, j in y[0] + 1 { y[i + j] = 0; }"), "race on `y[0]`");
+  CHECK_FAILS(run_body("parallel i in N { if i == 5 { y[0] = 1; } else { atomic_add(y[0], 1); } }"), "race on 'y[0]'");
+  CHECK_FAILS(run_body("parallel i in N { atomic_add(y[0], y[0]); }"), "race on 'y[0]'");
+  CHECK_FAILS(run_body("parallel i in 2, j in y[0] + 1 { y[i + j] = 0; }"), "race on 'y[0]'");
 }
 
 TEST_CASE("runs may share an element in harmless ways") {
@@ -51,10 +51,10 @@ TEST_CASE("runs may share an element in harmless ways") {
 
 TEST_CASE("elements that hold nothing are reported") {
   CHECK_FAILS(run_body("parallel n in tiles(N - 3) { y[n] = x[n]; }", ""),
-              "3 of the 1000 elements of the output `y` are never written, the first being `y[997]`");
-  CHECK_FAILS(run_body("parallel n in tiles(N) { y[n] += x[n]; }", ""), "`y[0]` is read before");
-  CHECK_FAILS(run_body("parallel i in N { atomic_add(y[i], 1); }", ""), "`y[0]` is read before");
-  CHECK_FAILS(run_body("parallel i in N { temp t: i32[2]; t[0] = 1; y[i] = t[i % 2]; }"), "`t[1]` is read before");
+              "3 of the 1000 elements of the output 'y' are never written, the first being 'y[997]'");
+  CHECK_FAILS(run_body("parallel n in tiles(N) { y[n] += x[n]; }", ""), "'y[0]' is read before");
+  CHECK_FAILS(run_body("parallel i in N { atomic_add(y[i], 1); }", ""), "'y[0]' is read before");
+  CHECK_FAILS(run_body("parallel i in N { temp t: i32[2]; t[0] = 1; y[i] = t[i % 2]; }"), "'t[1]' is read before");
   CHECK(run_body("parallel n in tiles(N) { y[n] = n < 0 ? y[n] : 7; }", "")(5) == 7);
 }
 

@@ -92,6 +92,18 @@ TEST_SUITE("code") {
     for (const jit::Resources& resources : binary.resources) CHECK(resources.spill_bytes == 0);
   }
 
+  TEST_CASE("a schedule that cannot be honoured is refused with the reason") {
+    const auto refuses = [](const std::string& schedule, const char* reason) {
+      const Function twice = kernel(
+          "kernel twice(x: f32[N]) -> (y: f32[N]) { parallel n in tiles(N) { y[n] = 2 * x[n]; } }\nschedule twice " +
+          schedule);
+      CHECK_THROWS_WITH(kernels_of(twice, {{"N", 1000}}), doctest::Contains(reason));
+    };
+    refuses("for sm_99 { warps = 2; }", "there is no target 'sm_99'");
+    refuses("{ warps = 3; }", "must be a power of two");
+    refuses("{ n.split = 2; }", "it applies to a whole axis");
+  }
+
   TEST_CASE("an axis that must be held and cannot fit is refused with the numbers") {
     const Function order =
         kernel("kernel order(x: f32[N]) -> (y: f32[N]) { parallel { axis n in N; y[n] = sort[n](x[n]); } }");
