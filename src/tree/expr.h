@@ -117,7 +117,7 @@ struct ExprNode {
                                std::shared_ptr<const Primitive>>;
   Op op;
   Scalar type;
-  // A float division or math function inside `precise(...)`. In the threads form, also integer arithmetic that is
+  // A float division or math function inside `precise(...)`. From the tiled form on, also integer arithmetic that is
   // proved not to overflow, or to divide or shift by nothing negative or out of range.
   bool precise;
   Axes axes;

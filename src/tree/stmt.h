@@ -233,7 +233,7 @@ struct Sync {
   Kind kind;
   int pending = 0;
   std::vector<Symbol> symbols = {};
-  std::vector<Tensor> tensors = {};  // that awaited copies fill
+  std::vector<Tensor> tensors = {};  // that awaited copies fill; or that make a barrier one for the whole cluster
 };
 
 /// Producer warps and computing warps go their own ways.
