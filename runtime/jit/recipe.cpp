@@ -220,11 +220,37 @@ void meet_requirements(const Kernel& kernel, const std::vector<Symbol>& free, Va
     failures = best.first;
     values = best_values;
   }
-  try {
-    checks.check(dense_inputs(kernel, values));
-  } catch (const Error& error) {
-    if (free.empty()) throw;
-    throw error.help("give typical sizes that meet this, such as {}=64", free.front()->name);
+}
+
+/// Gives a typical value to each unknown that has none, and returns the sizes among those.
+std::vector<Symbol> fill_in(const Kernel& kernel, int64_t row_length, Values& values) {
+  std::vector<Symbol> free;
+  for (const Symbol& unknown : unknowns_of(kernel)) {
+    if (values.contains(unknown)) continue;
+    const bool is_size = is_integer(unknown->type) && bits_of(unknown->type) >= 32;
+    if (is_size) {
+      free.push_back(unknown);
+    } else {
+      values[unknown] = convert(Scalar::i64, unknown->type, {.i = 1});
+    }
+  }
+  choose_large_sizes(kernel, free, row_length, values);
+  meet_requirements(kernel, free, values);
+  return free;
+}
+
+/// Which schedule pins the parameters depends on the inputs' extents, as it does at a launch.
+void add_typical_extents(const Function& function, const Recipe& recipe, int cores, Instance& instance) {
+  const ParsedModule& module = function.module().parsed();
+  const Declaration& declaration = function.declaration();
+  if (!module.pinning_conditions(declaration.name, instance)) return;
+  const Kernel kernel = module.check(declaration.name, instance);
+  Values values = known_values(declaration, kernel, recipe, cores);
+  fill_in(kernel, recipe.row_length, values);
+  for (const auto& [tensor, scalar, usual] : kernel.arguments) {
+    if (!tensor || tensor->role == Role::output) continue;
+    std::optional<Extents>& extents = instance.tensors[tensor->name].extents;
+    if (!extents) extents = extents_of(tensor, values);
   }
 }
 
@@ -238,6 +264,7 @@ Kernel check_for(const Function& function, const Recipe& recipe, const Target* t
   for (const auto& [name, size] : recipe.sizes) {
     if (is_parameter(declaration, name)) instance.defines.try_emplace(name, std::to_string(size));
   }
+  add_typical_extents(function, recipe, target != nullptr ? target->cores : default_cores, instance);
   return function.check(instance);
 }
 
@@ -279,19 +306,15 @@ HostArguments make_arguments(const Function& function, const Recipe& recipe, Dev
 
 Values typical_sample(const Function& function, const Kernel& checked, const Recipe& recipe, const Target& target) {
   Values values = known_values(function.declaration(), checked, recipe, target.cores);
-  std::vector<Symbol> free;
-  for (const Symbol& unknown : unknowns_of(checked)) {
-    if (values.contains(unknown)) continue;
-    const bool is_size = is_integer(unknown->type) && bits_of(unknown->type) >= 32;
-    if (is_size) {
-      free.push_back(unknown);
-    } else {
-      values[unknown] = convert(Scalar::i64, unknown->type, {.i = 1});
-    }
+  const std::vector<Symbol> free = fill_in(checked, recipe.row_length, values);
+  const Inputs inputs = dense_inputs(checked, values);
+  try {
+    Plan(checked).check(inputs);
+  } catch (const Error& error) {
+    if (free.empty()) throw;
+    throw error.help("give typical sizes that meet this, such as {}=64", free.front()->name);
   }
-  choose_large_sizes(checked, free, recipe.row_length, values);
-  meet_requirements(checked, free, values);
-  return values_of(checked, dense_inputs(checked, values));
+  return values_of(checked, inputs);
 }
 
 Variant typical_variant(const Function& function, const Kernel& checked, const Recipe& recipe, const Target& target,

@@ -46,28 +46,49 @@ void add(Alternatives& all, Alternative next) {
   all.push_back(std::move(next));
 }
 
+/// Whether a variant has a use for a limit on some tensor's last dimension.
+bool gains_from_short_rows(const Variant& variant) {
+  for (const auto& [tensor, scalar, usual] : variant.kernel.arguments) {
+    if (!tensor || tensor->extents.empty()) continue;
+    for (const Expr& condition : variant.useful_sizes) {
+      if (condition->op == Op::le && same(condition->args[0], ref(tensor->extents.back()))) return true;
+    }
+  }
+  return false;
+}
+
+/// Whether two checks of one kernel gave its parameters the same values.
+bool are_pinned_alike(const Kernel& first, const Kernel& second) {
+  const auto place = [](const WrittenSchedule& one) {
+    return std::tuple(one.where.file, one.where.line, one.where.column);
+  };
+  return to_string(first) == to_string(second) &&
+         std::ranges::equal(first.schedules, second.schedules, {}, place, place);
+}
+
 /// The variants of one kernel for one target.
 class Family {
  public:
-  Family(const Job& job, const Subject& subject, Kernel checked, const Target& target)
-      : job_(&job), subject_(&subject), checked_(std::move(checked)), target_(&target) {}
+  Family(const Job& job, Subject subject, Kernel checked, const Target& target)
+      : job_(&job), subject_(std::move(subject)), checked_(std::move(checked)), target_(&target) {}
 
   /// What a launch with these sizes would compile, to be taken wherever a launch would take it.
   Alternatives for_shape(const Sizes& shape) const {
     const std::vector<std::string> names = jit::size_names(checked_);
     if (std::ranges::none_of(names, [&](const std::string& name) { return shape.contains(name); })) return {};
-    jit::Recipe recipe = subject_->recipe;
+    jit::Recipe recipe = subject_.recipe;
     for (const auto& [name, size] : shape) recipe.sizes[name] = size;
-    Variant variant = translate(recipe, Assume::sizes);
+    const Family shaped = with(recipe);
+    Variant variant = shaped.translate(Assume::sizes);
     for (const auto* more : {&variant.choices, &variant.preferences})
       variant.assumptions.insert(variant.assumptions.end(), more->begin(), more->end());
-    return {alternative(std::move(variant))};
+    return {shaped.alternative(std::move(variant))};
   }
 
   /// For large, dense tensors. A kernel that gains from a bound on its rows, which it then keeps on chip, gets variants
   /// for a series of lengths, the shortest first. The last variant takes any size.
   Alternatives for_dense(std::launch policy) const {
-    Variant any_size = translate(subject_->recipe, Assume::layout);
+    Variant any_size = translate(Assume::layout);
     std::vector<std::future<Alternatives>> pending;
     for (int64_t power = shortest_row; power <= longest_row && gains_from_short_rows(any_size); power *= 2) {
       pending.push_back(std::async(policy, &Family::for_rows_from, this, power));
@@ -78,7 +99,7 @@ class Family {
     return all;
   }
 
-  Alternatives for_any() const { return {alternative(translate(subject_->recipe, Assume::nothing))}; }
+  Alternatives for_any() const { return {alternative(translate(Assume::nothing))}; }
 
  private:
   static constexpr int64_t shortest_row = 1 << 10, long_row = 1 << 14, longest_row = 1 << 17;
@@ -88,27 +109,24 @@ class Family {
   Alternatives for_rows_from(int64_t power) const {
     const int64_t step = power < long_row ? power / 4 : power;
     Alternatives all;
-    jit::Recipe recipe = subject_->recipe;
+    jit::Recipe recipe = subject_.recipe;
     for (recipe.row_length = power; recipe.row_length < 2 * power; recipe.row_length += step) {
-      Variant variant = translate(recipe, Assume::sizes);
-      if (gains_from_short_rows(variant)) all.push_back(alternative(std::move(variant)));
+      const Family sized = with(recipe);
+      Variant variant = sized.translate(Assume::sizes);
+      if (gains_from_short_rows(variant)) all.push_back(sized.alternative(std::move(variant)));
     }
     return all;
   }
 
-  /// Whether it has a use for a limit on some tensor's last dimension.
-  bool gains_from_short_rows(const Variant& variant) const {
-    for (const auto& [tensor, scalar, usual] : checked_.arguments) {
-      if (!tensor || tensor->extents.empty()) continue;
-      for (const Expr& condition : variant.useful_sizes) {
-        if (condition->op == Op::le && same(condition->args[0], ref(tensor->extents.back()))) return true;
-      }
-    }
-    return false;
+  /// For other sizes, a schedule may pin other parameters. Where none does, the variants share their symbols, so that
+  /// their conditions can be compared.
+  Family with(const jit::Recipe& recipe) const {
+    const Kernel own = jit::check_for(subject_.function, recipe, target_);
+    return {*job_, {subject_.function, recipe}, are_pinned_alike(own, checked_) ? checked_ : own, *target_};
   }
 
-  Variant translate(const jit::Recipe& recipe, Assume assume) const {
-    Variant variant = jit::typical_variant(subject_->function, checked_, recipe, *target_, assume);
+  Variant translate(Assume assume) const {
+    Variant variant = jit::typical_variant(subject_.function, checked_, subject_.recipe, *target_, assume);
     job_->report("schedule", 0, [&] { return variant.schedule; });
     return variant;
   }
@@ -119,7 +137,7 @@ class Family {
   }
 
   const Job* job_;
-  const Subject* subject_;
+  Subject subject_;
   Kernel checked_;
   const Target* target_;
 };

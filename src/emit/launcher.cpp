@@ -55,9 +55,24 @@ std::string documentation_of(const Kernel& kernel) {
   return lines;
 }
 
+/// Schedules may pin a parameter differently for each alternative, and one launcher stands for all of them.
+void refuse_unlike_arguments(const std::vector<const Alternative*>& alternatives) {
+  const Kernel& first = alternatives.front()->kernel;
+  for (const Alternative* other : alternatives) {
+    for (size_t i = 0; i < first.arguments.size(); ++i) {
+      const std::string one = describe(first.arguments[i]);
+      const std::string another = describe(other->kernel.arguments.at(i));
+      if (one == another) continue;
+      throw Error(first.where, "one launcher cannot take both '{}' and '{}'", one, another)
+          .help("the schedules pin a parameter that this depends on: give it one value, with -D NAME=VALUE");
+    }
+  }
+}
+
 }  // namespace
 
 void LauncherPrinter::add(const std::vector<const Alternative*>& alternatives) {
+  refuse_unlike_arguments(alternatives);
   const Kernel& first = alternatives.front()->kernel;
   const std::string name = external_name(first, "_launch");
   const std::string failure = external_name(first, "_failure");
@@ -73,7 +88,7 @@ void LauncherPrinter::add(const std::vector<const Alternative*>& alternatives) {
   if (!record_positions_.empty()) out_.line(text("TILEC_TRY({}());", failure));
   gpu_ = out_.names().fresh("gpu");
   bind_arguments(first);
-  const std::vector<std::string> views = check_tensors(*alternatives.front());
+  const std::vector<std::string> views = check_tensors(alternatives);
   plan(first.signature);
   out_.line(text("Gpu {};", gpu_));
   out_.line(text("TILEC_TRY(find_gpu({}));", gpu_));
@@ -176,8 +191,8 @@ void LauncherPrinter::bind_tensor(const Tensor& tensor, const std::string& view)
 }
 
 /// Returns the names of the tensors' views.
-std::vector<std::string> LauncherPrinter::check_tensors(const Alternative& first) {
-  const std::vector<Argument>& arguments = first.kernel.arguments;
+std::vector<std::string> LauncherPrinter::check_tensors(const std::vector<const Alternative*>& alternatives) {
+  const std::vector<Argument>& arguments = alternatives.front()->kernel.arguments;
   std::vector<std::string> views(arguments.size());
   const auto is_written = [&](size_t i) { return arguments[i].tensor->role != Role::input; };
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -192,8 +207,10 @@ std::vector<std::string> LauncherPrinter::check_tensors(const Alternative& first
     for (size_t j = 0; j < i; ++j) {
       if (views[j].empty() || !(is_written(i) || is_written(j))) continue;
       const auto [written, other] = is_written(i) ? std::pair(i, j) : std::pair(j, i);
-      out_.line(text("TILEC_TRY(check_apart({}, {}, {}));", views[written], views[other],
-                     first.harmless_aliases.contains({other, written})));
+      const std::pair alias{other, written};
+      const bool is_harmless = std::ranges::all_of(
+          alternatives, [&](const Alternative* one) { return one->harmless_aliases.contains(alias); });
+      out_.line(text("TILEC_TRY(check_apart({}, {}, {}));", views[written], views[other], is_harmless));
     }
   }
   std::erase(views, "");

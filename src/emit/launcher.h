@@ -26,7 +26,7 @@ class LauncherPrinter {
   std::vector<std::string> parameters(const Kernel& kernel);
   void bind_arguments(const Kernel& kernel);
   void bind_tensor(const Tensor& tensor, const std::string& view);
-  std::vector<std::string> check_tensors(const Alternative& first);
+  std::vector<std::string> check_tensors(const std::vector<const Alternative*>& alternatives);
   void attempt(const Alternative& alternative);
   void plan(const Block& block);
   void nested(const Block& block);

@@ -50,6 +50,28 @@ TEST_CASE("each target gets a variant for each shape that needs one, for dense t
                  "on suitable") == 2);
 }
 
+TEST_CASE("each variant has the parameters that the schedule for its sizes pins") {
+  const Workspace folder;
+  const std::string schedules = R"(
+    schedule marked when N < 100 { P = 4; }
+    schedule marked when N < 10000 { P = 8; })";
+  folder.write("marked.tile", R"(
+    kernel marked<P in [1, 4, 8]>(x: f32[N]) -> (y: f32[N]) { parallel n in tiles(N) { y[n] = x[n] + P * 1111; } })" +
+                                  schedules);
+  const std::string source = emitted(folder, "marked.tile --target sm_80 --shape N=64 --shape N=4096");
+  CHECK(source.rfind("4444.0f") < source.find("8888.0f"));
+  CHECK(source.rfind("8888.0f") < source.find("1111.0f"));
+  CHECK(source.find("1111.0f") < source.find("on any"));
+  folder.succeed("compile marked.tile --target sm_80 N=4096 --source marked.cu");
+  CHECK(count_of(folder.read("marked.cu"), "8888.0f") > 0);
+
+  folder.write("shaped.tile", R"(
+    kernel marked<P in [1, 4, 8]>(x: f32[N]) -> (y: f32[P]) { parallel p in P { y[p] = x[p]; } })" +
+                                  schedules);
+  check_refused(folder, "shaped.tile --target sm_80 --shape N=64", 1, "cannot take both 'y: f32[4], written' and");
+  folder.succeed("emit shaped.tile --target sm_80 --shape N=64 -D P=4");
+}
+
 TEST_CASE("a wrong shape is refused") {
   const Workspace folder;
   folder.write("copy.tile", scheduled_source);
