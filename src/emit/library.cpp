@@ -1,9 +1,9 @@
 #include "emit/library.h"
 
 #include <algorithm>
-#include <array>
 
 #include "emit/spelling.h"
+#include "tree/scalar.h"
 #include "tree/text.h"
 
 namespace tilec {
@@ -39,15 +39,22 @@ struct MathFunction {
   int arity = 1;
 };
 
-constexpr auto math_functions = std::to_array<MathFunction>(
-    {{"fabs"}, {"floor"}, {"ceil"},   {"rint"},    {"exp"},         {"exp2"},    {"expm1"},
-     {"log"},  {"log2"},  {"log1p"},  {"sqrt"},    {"rsqrt"},       {"sin"},     {"cos"},
-     {"tanh"}, {"erf"},   {"pow", 2}, {"fmod", 2}, {"copysign", 2}, {"fmin", 2}, {"fma", 3}});
+/// Those that the primitives and the printer name, and each of the language's that has its name from C.
+const std::vector<MathFunction>& math_functions() {
+  static const std::vector<MathFunction> all = [] {
+    std::vector<MathFunction> functions{{"fabs"}, {"floor"}, {"ceil"}, {"rint"}};
+    for (int op = static_cast<int>(Op::exp); op < static_cast<int>(Op::pow); ++op)
+      functions.push_back({name_of(static_cast<Op>(op))});
+    functions.insert(functions.end(), {{"pow", 2}, {"fmod", 2}, {"copysign", 2}, {"fmin", 2}, {"fma", 3}});
+    return functions;
+  }();
+  return all;
+}
 
 /// HIPRTC has no <math.h>, but links AMD's library of the same functions.
 std::string amd_math_file() {
   std::string file;
-  for (const auto& [name, arity] : math_functions) {
+  for (const auto& [name, arity] : math_functions()) {
     for (const std::string_view type : {"f32", "f64"}) {
       std::vector<std::string> arguments{"x", "y", "z"};
       arguments.resize(arity);
@@ -144,7 +151,7 @@ std::string Library::needed_by(std::string_view code) const {
 }
 
 bool is_math_function(std::string_view name) {
-  return std::ranges::any_of(math_functions, [&](const MathFunction& function) {
+  return std::ranges::any_of(math_functions(), [&](const MathFunction& function) {
     return name == function.name || (name.ends_with('f') && name.substr(0, name.size() - 1) == function.name);
   });
 }

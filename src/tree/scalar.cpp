@@ -59,18 +59,6 @@ constexpr Format formats[] = {
 };
 static_assert(std::size(formats) == static_cast<size_t>(Scalar::f64) + 1);
 
-// clang-format off
-constexpr std::string_view op_names[] = {
-    "constant", "ref", "axis_index", "cast", "bitcast", "select",
-    "neg", "bit_not", "add", "sub", "mul", "div", "mod", "cdiv", "min", "max", "shl", "shr",
-    "bit_and", "bit_or", "bit_xor", "eq", "ne", "lt", "le",
-    "abs", "floor", "ceil", "round", "isnan", "exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "rsqrt",
-    "sin", "cos", "tanh", "erf", "pow", "random_bits",
-    "native", "load", "reindex", "dot", "argsort", "element", "address", "primitive",
-};
-// clang-format on
-static_assert(std::size(op_names) == static_cast<size_t>(Op::primitive) + 1);
-
 constexpr int double_mantissa_bits = 52;
 constexpr int double_bias = 1023;
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -179,7 +167,6 @@ Number float_to_integer(Scalar to, double value) {
 }  // namespace
 
 std::string_view name_of(Scalar type) { return format_of(type).name; }
-std::string_view name_of(Op op) { return op_names[static_cast<size_t>(op)]; }
 
 std::optional<Scalar> scalar_named(std::string_view name) {
   const Format* found = std::ranges::find(formats, name, &Format::name);

@@ -1,4 +1,4 @@
-// What each arithmetic operation means.
+// What each operation is called, and what the arithmetic ones mean.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,6 +9,18 @@
 
 namespace tilec {
 namespace {
+
+// clang-format off
+constexpr std::string_view op_names[] = {
+    "constant", "ref", "axis_index", "cast", "bitcast", "select",
+    "neg", "bit_not", "add", "sub", "mul", "div", "mod", "cdiv", "min", "max", "shl", "shr",
+    "bit_and", "bit_or", "bit_xor", "eq", "ne", "lt", "le",
+    "abs", "floor", "ceil", "round", "isnan", "exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "rsqrt",
+    "sin", "cos", "tanh", "erf", "pow", "random_bits",
+    "native", "load", "reindex", "dot", "argsort", "element", "address", "primitive",
+};
+// clang-format on
+static_assert(std::size(op_names) == static_cast<size_t>(Op::primitive) + 1);
 
 int arity(Op op) {
   if (op == Op::select) return 3;
@@ -216,6 +228,8 @@ class Elementwise {
 };
 
 }  // namespace
+
+std::string_view name_of(Op op) { return op_names[static_cast<size_t>(op)]; }
 
 void apply_each(Op op, Scalar result, Scalar operand, const Series* operands, Number* results, int64_t count) {
   Elementwise(op, result, operand, operands, results, count).run();

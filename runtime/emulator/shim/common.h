@@ -96,6 +96,7 @@ EMU_UNSEEN static inline void* emu_memcpy(void* to, const void* from, emu_word b
 // clang-format off
 #define EMU_UNARY(X)                                                                                            \
   X(exp) X(exp2) X(expm1) X(log) X(log2) X(log1p) X(sqrt) X(sin) X(cos) X(tanh) X(erf) X(fabs) X(floor) X(ceil) \
-  X(trunc) X(rint) X(round)
+  X(trunc) X(rint) X(round) X(log10) X(cbrt) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh)   \
+  X(atanh) X(erfc) X(lgamma) X(tgamma)
 #define EMU_BINARY(X) X(pow) X(fmod) X(fmin) X(fmax) X(copysign)
 // clang-format on
