@@ -22,6 +22,18 @@ function(tilec_read_packages environment)
   return(PROPAGATE packages)
 endfunction()
 
+# A package's licence is left in the client's own cache, which may be emptied at any time.
+function(tilec_keep_licences prefix)
+  file(GLOB records ${prefix}/conda-meta/*.json)
+  foreach(record IN LISTS records)
+    file(READ ${record} record)
+    string(JSON name GET "${record}" name)
+    string(JSON unpacked GET "${record}" extracted_package_dir)
+    file(GLOB licences ${unpacked}/info/licenses/*)
+    file(COPY ${licences} DESTINATION ${prefix}/licences/${name})
+  endforeach()
+endfunction()
+
 # Sets `result` to a prefix that holds the packages of all the environment files after it. The first file names the
 # prefix and the others add to it, so that turning the tests on rebuilds nothing.
 function(tilec_conda_prefix result first)
@@ -41,7 +53,7 @@ function(tilec_conda_prefix result first)
     if(action STREQUAL create)
       set(prefix ${cache}/${key})
     endif()
-    if(NOT EXISTS ${prefix}/installed-${key})
+    if(NOT EXISTS ${prefix}/ready-${key})
       if(action STREQUAL create)
         file(REMOVE_RECURSE ${prefix})  # what an interrupted installation left
       endif()
@@ -55,7 +67,8 @@ function(tilec_conda_prefix result first)
         message(FATAL_ERROR "${log}\n${client} could not install the packages of ${environment}. To use your own, "
                             "pass -DTILEC_INSTALL_DEPENDENCIES=OFF -DTILEC_DEPENDENCY_PREFIX=<where they are>.")
       endif()
-      file(TOUCH ${prefix}/installed-${key})
+      tilec_keep_licences(${prefix})
+      file(TOUCH ${prefix}/ready-${key})
     endif()
     set(action install)
   endforeach()

@@ -23,3 +23,12 @@ find_package(Threads REQUIRED)
 find_path(TILEC_BOOST_INCLUDE boost/hash2/sha2.hpp REQUIRED)
 find_path(TILEC_HIREDIS_INCLUDE hiredis/hiredis.h REQUIRED)
 find_library(TILEC_HIREDIS libhiredis.so REQUIRED)
+
+# Installs the licences of the libraries that are linked in. Whoever brings their own libraries brings those too.
+function(tilec_install_licences destination)
+  if(TILEC_INSTALL_DEPENDENCIES)
+    set(linked antlr-cpp-runtime cereal cli11 dlpack fmt libboost-headers libhiredis nlohmann_json)
+    list(TRANSFORM linked PREPEND ${TILEC_DEPENDENCY_PREFIX}/licences/)
+    install(DIRECTORY ${linked} DESTINATION ${destination} ${ARGN})
+  endif()
+endfunction()

@@ -22,6 +22,7 @@ add_executable(tilec::program ALIAS tilec)
 if(NOT PROJECT_IS_TOP_LEVEL)
   # For a project that installs programs which link tilec::tilec.
   install(TARGETS tilec_library LIBRARY COMPONENT tilec NAMELINK_SKIP)
+  tilec_install_licences(${CMAKE_INSTALL_DATADIR}/tilec/licences COMPONENT tilec)
   return()
 endif()
 
@@ -32,7 +33,8 @@ install(DIRECTORY cmake/package/ DESTINATION ${destination})
 write_basic_package_version_file(tilec-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/tilec-config-version.cmake DESTINATION ${destination})
 install(DIRECTORY docs samples DESTINATION ${CMAKE_INSTALL_DATADIR}/tilec)
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/tilec)
+install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/tilec)
+tilec_install_licences(${CMAKE_INSTALL_DATADIR}/tilec/licences)
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_STRIP_FILES ON)

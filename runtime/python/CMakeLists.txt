@@ -28,6 +28,13 @@ if(SKBUILD)
   set_target_properties(tilec PROPERTIES INSTALL_RPATH "${from_scripts}")
   install(TARGETS tilec_python DESTINATION tilec)
   install(TARGETS tilec DESTINATION ${SKBUILD_SCRIPTS_DIR})
+
+  set(licences ${SKBUILD_METADATA_DIR}/licenses)
+  tilec_install_licences(${licences})
+  file(GLOB nanobind_licence ${NB_DIR}-*.dist-info/licenses/*)
+  install(FILES ${nanobind_licence} DESTINATION ${licences}/nanobind)
+  # The hash table inside nanobind has its licence only at the top of its headers.
+  install(FILES ${NB_DIR}/ext/robin_map/include/tsl/robin_map.h DESTINATION ${licences}/nanobind)
 endif()
 
 if(TILEC_TESTS)

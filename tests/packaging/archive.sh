@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Packs the build folder $1, unpacks the archive elsewhere, and builds and runs the samples in it. $1 may also be an
 # archive, such as one that was carried to a machine with a GPU.
-given=$(realpath "$1")
+given=$(realpath "$1") cache=$(realpath "$1")/CMakeCache.txt
 source "$(dirname "$0")/common.sh"
 
 if [[ -d $given ]]; then
@@ -18,6 +18,12 @@ fails grep -vE '\[(libc|libm|libdl|libpthread|libstdc\+\+|libgcc_s|ld-linux.*)\.
 exported=$(nm --dynamic --defined-only --demangle tilec/lib*/libtilec.so)
 fails grep -vE ' (T|W|V) ([a-z ]+ for )?tilec::' <<<"$exported"
 fails grep -E 'tilec::(jit|front)::[a-z_A-Z]+[(:]' <<<"$exported"
+
+if ! grep -qs '^TILEC_INSTALL_DEPENDENCIES:BOOL=OFF' "$cache"; then
+  for library in antlr-cpp-runtime cereal cli11 dlpack fmt libboost-headers libhiredis nlohmann_json; do
+    succeeds grep -ri copyright "tilec/share/tilec/licences/$library"
+  done
+fi
 
 succeeds cmake -S "$samples/cpp" -B cpp -DCMAKE_PREFIX_PATH="$work/tilec" -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror'
 succeeds cmake --build cpp

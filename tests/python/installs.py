@@ -41,6 +41,8 @@ class Installs(unittest.TestCase):
         self.install_and_use(wheel)
         site = self.folder / "environment"
         files = [site / "bin" / "tilec", *site.glob("lib/*/site-packages/tilec/_tilec.*.so")]
+        licensed = {path.parent.name for path in site.glob("lib/*/site-packages/tilec-*.dist-info/licenses/*/*")}
+        self.assertLessEqual({"antlr-cpp-runtime", "libhiredis", "nanobind"}, licensed)
         sizes = {path.name: path.stat().st_size for path in (wheel, *files)}
         print(sizes)
         self.assertLess(max(sizes.values()), 10_000_000)
