@@ -15,8 +15,8 @@ namespace fs = std::filesystem;
 
 Workspace::Workspace() : root_(fs::temp_directory_path() / "tilec-test-XXXXXX") {
   REQUIRE(mkdtemp(root_.data()) != nullptr);
-  fs::create_directory(root_ + "/work");
-  fs::create_directory_symlink(fs::absolute("samples"), root_ + "/work/samples");
+  fs::create_directory(root_ + "/folder");
+  fs::create_directory_symlink(fs::absolute("samples"), root_ + "/folder/samples");
 }
 
 Workspace::~Workspace() { fs::remove_all(root_); }
@@ -25,7 +25,7 @@ Outcome Workspace::tilec(const std::string& arguments) const {
   // The program stands beside this one, wherever the two have been copied.
   const std::string program = fs::read_symlink("/proc/self/exe").replace_filename("tilec");
   const std::string command =
-      text("cd '{}/work' && TMPDIR=.. '{}' {} >../output 2>../diagnostics", root_, program, arguments);
+      text("cd '{}/folder' && TMPDIR=.. '{}' {} >../output 2>../diagnostics", root_, program, arguments);
   const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read("../output").c_str(), read("../diagnostics").c_str()};
 }
@@ -37,16 +37,16 @@ doctest::String Workspace::succeed(const std::string& arguments) const {
 }
 
 void Workspace::write(const std::string& name, const std::string& contents) const {
-  const fs::path path = fs::path(root_) / "work" / name;
+  const fs::path path = fs::path(root_) / "folder" / name;
   fs::create_directories(path.parent_path());
   std::ofstream(path, std::ios::binary) << contents;
 }
 
-std::string Workspace::read(const std::string& name) const { return jit::read_file(root_ + "/work/" + name); }
+std::string Workspace::read(const std::string& name) const { return jit::read_file(root_ + "/folder/" + name); }
 
 std::string Workspace::listing() const {
   std::set<std::string> names;
-  for (const auto& entry : fs::directory_iterator(root_ + "/work")) names.insert(entry.path().filename());
+  for (const auto& entry : fs::directory_iterator(root_ + "/folder")) names.insert(entry.path().filename());
   names.erase("samples");
   return join({names.begin(), names.end()}, " ");
 }

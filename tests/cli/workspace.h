@@ -26,7 +26,7 @@ class Workspace {
   /// Returns the output of a run that must succeed.
   doctest::String succeed(const std::string& arguments) const;
 
-  std::string path(const std::string& name) const { return root_ + "/work/" + name; }
+  std::string path(const std::string& name) const { return root_ + "/folder/" + name; }
   void write(const std::string& name, const std::string& contents) const;
   std::string read(const std::string& name) const;
   /// The names at the top of the folder, in order, but for the link.

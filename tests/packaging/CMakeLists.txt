@@ -7,6 +7,7 @@ endfunction()
 
 tilec_packaging_test(archive archive.sh)
 tilec_packaging_test(hip hip.sh)
+tilec_packaging_test(manual manual.sh)
 tilec_packaging_test(make rebuilds.sh "Unix Makefiles")
 tilec_packaging_test(ninja rebuilds.sh Ninja)
 
