@@ -127,9 +127,9 @@ bool __hip_atomic_compare_exchange_strong(T* pointer, T* expected, U value, int,
 inline float __builtin_amdgcn_rcpf(float x) { return 1 / x; }
 inline float __builtin_amdgcn_rsqf(float x) { return 1 / __builtin_sqrt(x); }
 
-#define EMU_OCML_UNARY(name)                                                   \
-  inline float __ocml_##name##_f32(float x) { return __builtin_##name##f(x); } \
-  inline double __ocml_##name##_f64(double x) { return __builtin_##name(x); }
+#define EMU_OCML_UNARY(name)                                            \
+  float __ocml_##name##_f32(float x) { return __builtin_##name##f(x); } \
+  double __ocml_##name##_f64(double x) { return __builtin_##name(x); }
 #define EMU_OCML_BINARY(name)                                                       \
   float __ocml_##name##_f32(float x, float y) { return __builtin_##name##f(x, y); } \
   double __ocml_##name##_f64(double x, double y) { return __builtin_##name(x, y); }
