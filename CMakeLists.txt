@@ -40,6 +40,7 @@ tilec_folder(runtime/emulator USES target EMBEDS runtime/emulator/shim/*)
 tilec_folder(runtime/jit USES front interpret schedule emulator PRIVATE cereal::cereal EMBEDS runtime/jit/*.tile)
 
 set_source_files_properties(src/tree/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+target_compile_options(tilec_emulator PRIVATE -O3)  # in every kind of build, most of the tests' time is spent here
 target_compile_definitions(tilec_emulator PRIVATE TILEC_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
 target_compile_definitions(tilec_jit PRIVATE TILEC_DEPENDENCY_PREFIX="${TILEC_DEPENDENCY_PREFIX}")
 set_source_files_properties(runtime/jit/compiler.cpp runtime/jit/reproducer.cpp

@@ -11,7 +11,7 @@
 #include <fstream>
 #include <iterator>
 
-#include "emulator/ptx.h"
+#include "emulator/hooks.h"
 
 namespace tilec::emulator {
 namespace {
@@ -29,7 +29,7 @@ constexpr const char* hip_shim =
     ;
 
 // Unoptimised, so that every access and call in the source is one in the object, and compiling is quick. The thread
-// sanitizer's instrumentation announces loads and stores to the shim; its run-time library is not linked.
+// sanitizer's instrumentation announces loads and stores to the hooks; its run-time library is not linked.
 constexpr std::array compile_flags = {"-std=c++20",
                                       "-O0",
                                       "-g1",
@@ -51,8 +51,7 @@ constexpr std::array compile_flags = {"-std=c++20",
                                       "-fsanitize=thread,bounds,integer-divide-by-zero",
                                       "--param=tsan-instrument-func-entry-exit=0",
                                       "-Wl,-Bsymbolic",
-                                      "-lm",
-                                      "-lc",
+                                      "-l:libm.so.6",
                                       "-lgcc"};
 
 constexpr int max_threads = 1024, max_cluster = 8, nvidia_shared_bytes = 227 << 10, amd_shared_bytes = 64 << 10;
@@ -114,40 +113,6 @@ std::string run_compiler(std::vector<std::string> arguments) {
   return std::move(outcome.output);
 }
 
-/// The running launch's asm statements, each decoded when it is first reached.
-struct Routines {
-  const std::vector<AsmStatement>* statements = nullptr;
-  std::vector<std::optional<Routine>> decoded;
-};
-thread_local Routines routines;
-
-Machine& enter_from(void** frame) {
-  Machine& machine = Machine::current();
-  machine.thread().frame = frame;
-  return machine;
-}
-
-/// Mirrors `emu_hook_table` in shim/common.h.
-struct Hooks {
-  void (*enter)(void**) = [](void** frame) { Machine::current().thread().launcher_frame = frame; };
-  void (*access)(const void*, std::uint64_t, std::uint64_t, bool, void**) =
-      [](const void* address, std::uint64_t bytes, std::uint64_t alignment, bool write, void** frame) {
-        Machine& machine = enter_from(frame);
-        machine.access(machine.thread(), address, bytes, alignment, write ? Touch::write : Touch::read);
-      };
-  void (*execute)(int, const std::uint64_t*, void**) = [](int statement, const std::uint64_t* bindings, void** frame) {
-    Machine& machine = enter_from(frame);
-    machine.judge_last_store();
-    std::optional<Routine>& routine = routines.decoded[statement];
-    if (!routine) routine.emplace(routines.statements->at(statement));
-    routine->run(machine, bindings);
-  };
-  void* (*shared)(int, std::uint64_t) = [](int declaration, std::uint64_t bytes) {
-    return Machine::current().shared_variable(declaration, bytes);
-  };
-  void (*fail)(const char*, void**) = [](const char* message, void** frame) { enter_from(frame).fail(message); };
-};
-
 }  // namespace
 
 Family family_of(const std::string& architecture) {
@@ -180,6 +145,7 @@ struct Program::Library {
              family == Family::nvidia ? cuda_shim : hip_shim, source->path, source->text);
     const std::string preprocessed = run_compiler({"-std=c++20", "-w", "-E", folder.write("device.cpp", whole)});
     HostSource host = rewrite_for_host(preprocessed.substr(preprocessed.find("# 1 \"shim\"")));
+    host.text += hook_definitions();
     statements = std::move(host.statements);
     std::vector<std::string> arguments(compile_flags.begin(), compile_flags.end());
     const std::string recipe = TILEC_HOST_COMPILER + join(arguments) + host.text;
@@ -195,10 +161,10 @@ struct Program::Library {
   void load() {
     handle.reset(dlopen(path.c_str(), RTLD_NOW));
     if (!handle) throw Error({}, "the emulator cannot load the kernel: {}", dlerror());
-    auto* hooks = static_cast<Hooks*>(dlsym(handle.get(), "emu_hooks"));
-    *hooks = {};
+    auto* hooks = static_cast<void***>(dlsym(handle.get(), "emu_hooks"));
+    fill_hook_table(*hooks);
     Dl_info info;
-    dladdr(hooks, &info);
+    dladdr(static_cast<void*>(hooks), &info);
     // The constants lie between the object's start and its writable data.
     object = {info.dli_fbase,
               static_cast<std::size_t>(reinterpret_cast<char*>(hooks) - static_cast<char*>(info.dli_fbase))};
@@ -233,10 +199,9 @@ Statistics Program::launch(const std::string& entry, std::int64_t blocks, int th
   require(cluster, 1, max_cluster, "blocks in a cluster");
   if (blocks % cluster != 0) throw Error({}, "{}: {} blocks do not make clusters of {}", entry, blocks, cluster);
 
-  routines = {&library_->statements, std::vector<std::optional<Routine>>(library_->statements.size())};
-  Machine machine({entry, kernel, blocks, threads, lanes_of(library_->family), shared_bytes, arguments, buffers,
-                   library_->object, seed, [this](Site site) { return library_->locate(site); }, library_->family});
-  return machine.run();
+  return run_hooked({entry, kernel, blocks, threads, lanes_of(library_->family), shared_bytes, arguments, buffers,
+                     library_->object, seed, [this](Site site) { return library_->locate(site); }, library_->family},
+                    library_->statements);
 }
 
 }  // namespace tilec::emulator

@@ -1,51 +1,53 @@
 #include "emulator/fiber.h"
 
 #include <sys/mman.h>
-#include <ucontext.h>
-#include <unistd.h>
 
 #include <new>
+
+// Lanes mostly wait at the same call, so the processor predicts this return, as it would not a jump. The rest of the
+// registers are the caller's to save.
+asm(R"(
+  .pushsection .text
+  .globl tilec_switch_context
+  .hidden tilec_switch_context
+  .type tilec_switch_context, @function
+tilec_switch_context:
+  .irp saved, rbp, rbx, r12, r13, r14, r15
+  push %\saved
+  .endr
+  mov %rsp, (%rdi)
+  mov (%rsi), %rsp
+  .irp saved, r15, r14, r13, r12, rbx, rbp
+  pop %\saved
+  .endr
+  ret
+  .size tilec_switch_context, . - tilec_switch_context
+  .popsection
+)");
 
 namespace tilec::emulator {
 namespace {
 
-thread_local Fiber* entering = nullptr;
-thread_local ucontext_t* creator = nullptr;
-
-// The compiler's own jumps, unlike the C library's, may cross stacks. They must stand in different functions.
-[[gnu::noinline, gnu::no_sanitize("address")]] void jump(Context& to) { __builtin_longjmp(to.buffer.data(), 1); }
+constexpr std::size_t saved_registers = 6, guard_bytes = 4096, colours = 61, colour_bytes = 320;
+constexpr std::size_t mapped_bytes = guard_bytes + Fiber::stack_bytes + (colours * colour_bytes);
 
 }  // namespace
 
-[[gnu::noinline]] void switch_context(Context& from, Context& to) {
-  if (__builtin_setjmp(from.buffer.data()) == 0) jump(to);
+Fiber::Fiber(std::size_t colour)
+    : mapping_(static_cast<char*>(
+          mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
+  if (mapping_ == MAP_FAILED) throw std::bad_alloc();
+  mprotect(mapping_, guard_bytes, PROT_NONE);
+  top_ = mapping_ + mapped_bytes - (colour % colours * colour_bytes);
 }
 
-Fiber::Fiber(void (*body)(), std::size_t colour)
-    : body_(body),
-      stack_(static_cast<char*>(
-          mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
-  if (stack_ == MAP_FAILED) throw std::bad_alloc();
-  mprotect(stack_, getpagesize(), PROT_NONE);
-  ucontext_t here;
-  ucontext_t there;
-  getcontext(&there);
-  there.uc_stack = {.ss_sp = stack_, .ss_flags = 0, .ss_size = stack_bytes - (colour % 32 * 64)};
-  there.uc_link = nullptr;
-  makecontext(&there, enter, 0);
-  entering = this;
-  creator = &here;
-  swapcontext(&here, &there);
-  creator = nullptr;
-}
+Fiber::~Fiber() { munmap(mapping_, mapped_bytes); }
 
-Fiber::~Fiber() { munmap(stack_, stack_bytes); }
-
-void Fiber::enter() {
-  void (*const volatile body)() = entering->body_;
-  if (__builtin_setjmp(entering->start_.buffer.data()) == 0) setcontext(creator);
-  body();
-  __builtin_trap();  // also rules out a tail call, which would give up the frame that `start_` returns to
+Context Fiber::start(void (*body)()) const {
+  auto* const words = reinterpret_cast<void (**)()>(top_);
+  words[-1] = nullptr;  // the body's own return address, where backtraces end
+  words[-2] = body;
+  return {static_cast<void*>(words - 2 - saved_registers)};
 }
 
 }  // namespace tilec::emulator

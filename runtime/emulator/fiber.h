@@ -1,43 +1,38 @@
 // Stacks to run GPU threads on, and switches between them that make no system call.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
 namespace tilec::emulator {
 
-/// Where a suspended computation goes on.
+/// Where a suspended computation goes on: the top of its stack, which holds its registers.
 struct Context {
-  std::array<void*, 5> buffer{};
+  void* stack_pointer = nullptr;
 };
 
-void switch_context(Context& from, Context& to);
+void switch_context(Context& from, Context& to) asm("tilec_switch_context");
 
 class Fiber {
  public:
   static constexpr std::size_t stack_bytes = std::size_t{512} << 10;
 
-  /// `body` must not return. `colour` staggers the stacks over the cache's sets.
-  Fiber(void (*body)(), std::size_t colour);
+  /// `colour` staggers the stacks over the cache's sets.
+  explicit Fiber(std::size_t colour);
   ~Fiber();
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
 
-  /// Switching to a copy of this runs `body` afresh, abandoning whatever the stack held.
-  const Context& start() const { return start_; }
+  /// Abandons whatever the stack holds. Switching to the result runs `body`, which must not return.
+  Context start(void (*body)()) const;
 
+  std::uintptr_t last_byte() const { return reinterpret_cast<std::uintptr_t>(top_ - 1); }
   /// How many bytes below the stack's top an address lies; at least `stack_bytes` if it is not on the stack.
-  std::size_t depth_of(const void* address) const {
-    return reinterpret_cast<std::uintptr_t>(stack_ + stack_bytes - 1) - reinterpret_cast<std::uintptr_t>(address);
-  }
+  std::size_t depth_of(const void* address) const { return last_byte() - reinterpret_cast<std::uintptr_t>(address); }
 
  private:
-  static void enter();
-
-  void (*body_)();
-  char* stack_;
-  Context start_;
+  char* mapping_;
+  char* top_;
 };
 
 }  // namespace tilec::emulator

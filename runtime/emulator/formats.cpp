@@ -11,6 +11,8 @@ namespace {
 
 double power_of_two(int exponent) { return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52); }
 
+int exponent_of(double x) { return static_cast<int>(std::bit_cast<std::uint64_t>(x) >> 52 & 0x7FF) - 1023; }
+
 int bias_of(const Type& type) { return (1 << (type.exponent_bits - 1)) - 1; }
 
 // tf32 leaves its low bits unused.
@@ -71,7 +73,7 @@ std::int64_t Type::integer(std::uint64_t word) const {
                    : static_cast<std::int64_t>(word & mask());
 }
 
-double Type::decode(std::uint64_t word) const {
+double Type::decode_any(std::uint64_t word) const {
   if (!is_float()) return static_cast<double>(integer(word));
   if (bits == 64) return std::bit_cast<double>(word);
   const int unused = unused_bits(*this);
@@ -85,15 +87,14 @@ double Type::decode(std::uint64_t word) const {
   return (word >> (bits - 1) & 1) != 0 ? -size : size;
 }
 
-std::uint64_t Type::encode(double value, Rounding rounding, bool saturate) const {
+std::uint64_t Type::encode_any(double value, Rounding rounding, bool saturate) const {
   if (bits == 64) return std::bit_cast<std::uint64_t>(value);
   if (std::isnan(value)) return mask() >> 1 >> unused_bits(*this) << unused_bits(*this);
-  if (is_f32() && rounding == Rounding::nearest_even) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
   const bool negative = std::signbit(value);
   const std::uint64_t largest = largest_code(*this);
   std::uint64_t code = largest + 1;
   if (std::isfinite(value)) {
-    const int exponent = std::max(std::ilogb(value), 1 - bias_of(*this));
+    const int exponent = std::max(exponent_of(value), 1 - bias_of(*this));
     const double significand = std::abs(round_to_integer(value * power_of_two(mantissa_bits - exponent), rounding));
     code = (static_cast<std::uint64_t>(exponent + bias_of(*this) - 1) << mantissa_bits) +
            static_cast<std::uint64_t>(significand);

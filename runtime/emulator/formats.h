@@ -1,6 +1,8 @@
 // PTX's types, and the bits of their values.
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -27,9 +29,18 @@ struct Type {
   /// The low element of `word`, extended by its signedness.
   std::int64_t integer(std::uint64_t word) const;
   /// The value of the low element of `word`.
-  double decode(std::uint64_t word) const;
+  double decode(std::uint64_t word) const {
+    return is_f32() ? std::bit_cast<float>(static_cast<std::uint32_t>(word)) : decode_any(word);
+  }
   /// A float's bits. With `saturate`, what is too large becomes the largest finite value.
-  std::uint64_t encode(double value, Rounding rounding = Rounding::nearest_even, bool saturate = false) const;
+  std::uint64_t encode(double value, Rounding rounding = Rounding::nearest_even, bool saturate = false) const {
+    if (!is_f32() || rounding != Rounding::nearest_even || std::isnan(value))
+      return encode_any(value, rounding, saturate);
+    return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  }
+
+  double decode_any(std::uint64_t word) const;
+  std::uint64_t encode_any(double value, Rounding rounding, bool saturate) const;
 };
 
 }  // namespace tilec::emulator

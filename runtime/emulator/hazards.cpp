@@ -1,6 +1,8 @@
 #include "emulator/hazards.h"
 
 #include <algorithm>
+#include <bit>
+#include <span>
 
 namespace tilec::emulator {
 namespace {
@@ -12,6 +14,25 @@ bool in_async_proxy(Touch touch) { return touch >= Touch::bulk_write; }
 bool is_read(Touch touch) { return touch == Touch::read || touch >= Touch::bulk_read; }
 bool is_plain_write(Touch touch) { return touch == Touch::write || touch == Touch::copy_write; }
 bool needs_proxy_fence(Touch write, Touch later) { return in_async_proxy(later) && !in_async_proxy(write); }
+
+constexpr std::uint32_t bank_row_bytes = 128;  // 32 banks of 4 bytes
+constexpr std::uint32_t absent = ~0U;
+
+/// Of lanes that are served together. A bank takes a turn for each different word.
+int extra_turns(std::span<const std::uint32_t> offsets, std::uint32_t bytes) {
+  std::array<std::array<std::uint32_t, 32>, 32> words;
+  std::array<std::uint8_t, 32> turns{};
+  int most = 1;
+  for (const std::uint32_t offset : offsets) {
+    if (offset == absent) continue;
+    const std::uint32_t bank = offset % bank_row_bytes >> (std::bit_width(bytes) - 1);
+    const std::span served(words[bank].data(), turns[bank]);
+    if (std::ranges::find(served, offset / 4) != served.end()) continue;
+    words[bank][turns[bank]++] = offset / 4;
+    most = std::max<int>(most, turns[bank]);
+  }
+  return most - 1;
+}
 
 }  // namespace
 
@@ -49,32 +70,36 @@ bool SharedHistory::is_known(const Access& access, const Observer& observer, boo
   return knows(moments[0]) || knows(moments[1]);
 }
 
-std::optional<Conflict> SharedHistory::access(std::size_t offset, std::size_t bytes, Access access,
-                                              const Observer& observer) {
-  std::optional<Conflict> worst;
+void SharedHistory::note(const Conflict& conflict) {
+  if (!worst_ || worst_->harmless_if_unchanged) worst_ = conflict;
+}
+
+const Conflict* SharedHistory::access(std::size_t offset, std::size_t bytes, Access& access, const Observer& observer) {
+  worst_.reset();
   for (const std::size_t end = offset + bytes; offset < end; offset = (offset | (line_bytes - 1)) + 1) {
     const std::size_t skipped = offset % line_bytes;
     access.bytes = ((1U << std::min(end - offset, line_bytes - skipped)) - 1) << skipped;
     Line& line = lines_[offset / line_bytes];
-    const auto found = is_read(access.touch) ? read(line, access, observer) : write(line, access, observer);
-    if (found && (!worst || worst->harmless_if_unchanged)) worst = found;
+    is_read(access.touch) ? read(line, access, observer) : write(line, access, observer);
   }
-  return worst;
+  return worst_ ? &*worst_ : nullptr;
 }
 
-std::optional<Conflict> SharedHistory::read(Line& line, const Access& access, const Observer& observer) const {
+void SharedHistory::read(Line& line, const Access& access, const Observer& observer) {
   // Stores that share a byte stored the same value, so to know of one is enough.
   unsigned written = 0;
   unsigned seen = 0;
   for (const Access& write : line.writes) {
     if ((write.bytes & access.bytes) == 0) continue;
     const bool known = is_known(write, observer, needs_proxy_fence(write.touch, access.touch));
-    if (write.touch == Touch::atomic && !known) return Conflict{write, is_known(write, observer)};
+    if (write.touch == Touch::atomic && !known) return note({write, is_known(write, observer)});
     written |= write.bytes & access.bytes;
     if (known) seen |= write.bytes;
   }
-  for (const Access& write : line.writes) {
-    if ((write.bytes & written & ~seen) != 0) return Conflict{write, is_known(write, observer)};
+  if (const unsigned unseen = written & ~seen; unseen != 0) {
+    const Access& write =
+        *std::ranges::find_if(line.writes, [&](const Access& old) { return (old.bytes & unseen) != 0; });
+    return note({write, is_known(write, observer)});
   }
   if (line.reads.size() == line.reads.capacity()) {
     std::erase_if(line.reads,
@@ -88,11 +113,9 @@ std::optional<Conflict> SharedHistory::read(Line& line, const Access& access, co
   } else {
     line.reads.push_back(access);
   }
-  return std::nullopt;
 }
 
-std::optional<Conflict> SharedHistory::write(Line& line, const Access& access, const Observer& observer) const {
-  std::optional<Conflict> worst;
+void SharedHistory::write(Line& line, const Access& access, const Observer& observer) {
   const bool atomic = access.touch == Touch::atomic;
   for (std::vector<Access>* accesses : {&line.reads, &line.writes}) {
     for (Access& old : *accesses) {
@@ -100,15 +123,14 @@ std::optional<Conflict> SharedHistory::write(Line& line, const Access& access, c
       const bool both_atomic = atomic && old.touch == Touch::atomic;
       if (is_known(old, observer, !is_read(old.touch) && needs_proxy_fence(old.touch, access.touch))) {
         if (!atomic || both_atomic) old.bytes &= ~access.bytes;
-      } else if (!both_atomic && (!worst || worst->harmless_if_unchanged)) {
-        worst = {old, is_known(old, observer),
-                 is_plain_write(access.touch) && (is_plain_write(old.touch) || old.touch == Touch::read)};
+      } else if (!both_atomic) {
+        note({old, is_known(old, observer),
+              is_plain_write(access.touch) && (is_plain_write(old.touch) || old.touch == Touch::read)});
       }
     }
     std::erase_if(*accesses, [](const Access& old) { return old.bytes == 0; });
   }
   line.writes.push_back(access);
-  return worst;
 }
 
 bool SharedHistory::holds_barrier(std::size_t offset, const Observer& observer) const {
@@ -147,8 +169,21 @@ void RegisterHistory::wait(std::uint32_t pending) {
   if (open_group_ > pending) finished_groups_ = std::max(finished_groups_, open_group_ - 1 - pending);
 }
 
+// Each lane goes the way of the last, so the search starts where that one ended.
+BankCounter::Visits& BankCounter::visits_to(std::uint64_t instruction) {
+  for (std::size_t tried = 0; tried < used_; ++tried, last_ = last_ + 1 < used_ ? last_ + 1 : 0) {
+    if (visits_[last_].instruction == instruction) return visits_[last_];
+  }
+  if (used_ == visits_.size()) visits_.emplace_back();
+  Visits& visits = visits_[last_ = used_++];
+  visits.instruction = instruction;
+  visits.count = {};
+  visits.offsets.clear();
+  return visits;
+}
+
 void BankCounter::record(std::uint64_t instruction, int lane, std::uint32_t offset, std::uint32_t bytes) {
-  Visits& visits = visits_[instruction];
+  Visits& visits = visits_to(instruction);
   visits.bytes = std::clamp(bytes, 4U, 16U);
   const std::uint32_t visit = visits.count.at(lane)++;
   if (visit == visits.offsets.size()) visits.offsets.emplace_back().fill(absent);
@@ -156,24 +191,16 @@ void BankCounter::record(std::uint64_t instruction, int lane, std::uint32_t offs
 }
 
 void BankCounter::flush(Statistics& statistics) {
-  constexpr std::uint32_t row_bytes = 128;  // 32 banks of 4 bytes
-  if (visits_.empty()) return;
-  for (auto& [instruction, visits] : visits_) {
+  for (const Visits& visits : std::span(visits_).first(used_)) {
     // Wider accesses are served a half or a quarter of a warp at a time.
-    const std::uint32_t lanes = row_bytes / visits.bytes;
-    for (auto& offsets : visits.offsets) {
+    const std::uint32_t lanes = bank_row_bytes / visits.bytes;
+    for (const auto& offsets : visits.offsets) {
       ++statistics.shared_requests;
-      for (auto* first = offsets.begin(); first + lanes <= offsets.end(); first += lanes) {
-        std::sort(first, first + lanes);
-        std::array<int, 32> rows{};
-        for (auto* lane = first; lane < first + lanes && *lane != absent; ++lane) {
-          if (lane == first || *lane / 4 != lane[-1] / 4) ++rows.at(*lane % row_bytes / visits.bytes % rows.size());
-        }
-        statistics.bank_conflicts += std::max(*std::ranges::max_element(rows) - 1, 0);
-      }
+      for (std::uint32_t first = 0; first + lanes <= offsets.size(); first += lanes)
+        statistics.bank_conflicts += extra_turns(std::span(offsets).subspan(first, lanes), visits.bytes);
     }
   }
-  visits_.clear();
+  used_ = last_ = 0;
 }
 
 }  // namespace tilec::emulator

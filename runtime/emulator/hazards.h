@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "emulator/emulator.h"
@@ -46,7 +45,8 @@ class SharedHistory {
   /// Whoever knows of `moment` knows that the operation is over.
   void finish(Token token, Moment moment);
 
-  std::optional<Conflict> access(std::size_t offset, std::size_t bytes, Access access, const Observer& observer);
+  /// The worst conflict, if there is one, until the next call.
+  const Conflict* access(std::size_t offset, std::size_t bytes, Access& access, const Observer& observer);
   /// Whether an mbarrier is there, as far as the observer can know.
   bool holds_barrier(std::size_t offset, const Observer& observer) const;
 
@@ -56,10 +56,12 @@ class SharedHistory {
   };
 
   bool is_known(const Access& access, const Observer& observer, bool fenced = false) const;
-  std::optional<Conflict> read(Line& line, const Access& access, const Observer& observer) const;
-  std::optional<Conflict> write(Line& line, const Access& access, const Observer& observer) const;
+  void read(Line& line, const Access& access, const Observer& observer);
+  void write(Line& line, const Access& access, const Observer& observer);
+  void note(const Conflict& conflict);
 
   std::vector<Line> lines_;
+  std::optional<Conflict> worst_;
   std::vector<std::array<Moment, 2>> finishes_;  // a copy may be awaited both by its group and through an mbarrier
 };
 
@@ -67,6 +69,7 @@ class SharedHistory {
 /// Each function returns the rule that it finds broken, or null.
 class RegisterHistory {
  public:
+  bool empty() const { return words_.empty(); }
   const char* access(std::size_t depth, std::size_t bytes, bool write) {
     return words_.empty() ? nullptr : check(depth, bytes, write);
   }
@@ -95,13 +98,16 @@ class BankCounter {
   void flush(Statistics& statistics);
 
  private:
-  static constexpr std::uint32_t absent = ~0U;
   struct Visits {
+    std::uint64_t instruction = 0;
     std::uint32_t bytes = 0;
     std::array<std::uint32_t, 64> count{};
     std::vector<std::array<std::uint32_t, 64>> offsets;
   };
-  std::unordered_map<std::uint64_t, Visits> visits_;
+  Visits& visits_to(std::uint64_t instruction);
+
+  std::vector<Visits> visits_;  // those past `used_` only keep their memory
+  std::size_t used_ = 0, last_ = 0;
 };
 
 }  // namespace tilec::emulator

@@ -9,7 +9,7 @@
 namespace tilec::emulator {
 namespace {
 
-thread_local Machine* current_machine = nullptr;
+thread_local SharedHistory spare_history;  // its many small vectors serve one launch after another
 
 void wake(Thread& thread) { thread.warp->ready |= thread.bit(); }
 
@@ -45,11 +45,10 @@ Machine::Machine(LaunchRequest request)
       earliness_(request_.seed % 3),
       lanes_ascend_(request_.seed % 2 == 1),
       cluster_size_(std::max(request_.kernel->cluster_dims[0], 1)),
-      shared_storage_((cluster_size_ * window_bytes) + shared_start),
-      shared_(shared_storage_.data() + (-reinterpret_cast<std::uintptr_t>(shared_storage_.data()) % shared_start)),
-      shared_bytes_(request_.shared_bytes) {}
-
-Machine& Machine::current() { return *current_machine; }
+      shared_storage_(std::make_unique_for_overwrite<std::uint8_t[]>((cluster_size_ * window_bytes) + shared_start)),
+      shared_(shared_storage_.get() + (-reinterpret_cast<std::uintptr_t>(shared_storage_.get()) % shared_start)),
+      shared_bytes_(request_.shared_bytes),
+      history_(spare_history) {}
 
 std::uint64_t Machine::random() {
   random_state_ = (random_state_ * 6364136223846793005U) + 1442695040888963407U;
@@ -57,7 +56,7 @@ std::uint64_t Machine::random() {
 }
 
 Statistics Machine::run() {
-  current_machine = this;
+  current_ = this;
   const std::int64_t clusters = request_.blocks / cluster_size_;
   const bool backwards = random() % 2 == 0;
   for (std::int64_t i = 0; i < clusters; ++i) {
@@ -80,7 +79,7 @@ Statistics Machine::run() {
 void Machine::start_cluster(std::int64_t cluster) {
   static thread_local std::vector<std::unique_ptr<Fiber>> fibers;
   live_ = cluster_size_ * request_.threads;
-  while (std::cmp_less(fibers.size(), live_)) fibers.push_back(std::make_unique<Fiber>(thread_main, fibers.size()));
+  while (std::cmp_less(fibers.size(), live_)) fibers.push_back(std::make_unique<Fiber>(fibers.size()));
   blocks_.clear();
   warps_.clear();
   threads_.clear();
@@ -104,7 +103,7 @@ void Machine::start_cluster(std::int64_t cluster) {
       }
       const Fiber& fiber = *fibers[threads_.size()];
       threads_.push_back({static_cast<int>(threads_.size()), index, lane, &blocks_.back(), &warps_.back(), &fiber,
-                          fiber.start(), Observer(new_agent(), warp_agent)});
+                          fiber.start(thread_main), Observer(new_agent(), warp_agent)});
       warps_.back().ready = warps_.back().live |= threads_.back().bit();
     }
   }
@@ -177,7 +176,12 @@ Thread* Machine::pick() {
   return &next;
 }
 
-void Machine::suspend() { switch_context(running_->context, scheduler_); }
+void Machine::suspend() {
+  Thread& self = *running_;
+  Thread* next = failure_ ? nullptr : pick();
+  if (next != nullptr) running_ = next;
+  switch_context(self.context, next != nullptr ? next->context : scheduler_);
+}
 
 void Machine::wait(Barrier& barrier, const char* instruction) {
   running_->waits_at = instruction;
@@ -241,7 +245,7 @@ std::string Machine::name_of(const Thread& thread) const {
   return text("block {}, thread {}", thread.block->index, thread.index);
 }
 
-void Machine::fail(const std::string& message) const {
+void Machine::fail(std::string_view message) const {
   throw Error(request_.locate(site()), "{}, {}: {}", request_.entry, name_of(*running_), message);
 }
 

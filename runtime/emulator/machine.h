@@ -126,7 +126,7 @@ class Machine {
 
   explicit Machine(LaunchRequest request);
   Statistics run();
-  static Machine& current();
+  static Machine& current() { return *current_; }
 
   const LaunchRequest& request() const { return request_; }
   Statistics& statistics() { return statistics_; }
@@ -140,7 +140,7 @@ class Machine {
   // ---- Reports, about the running thread.
 
   Site site() const { return site_of(*running_); }
-  [[noreturn]] void fail(const std::string& message) const;
+  [[noreturn]] void fail(std::string_view message) const;
   [[noreturn]] void trap() const;
 
   // ---- Scheduling.
@@ -160,17 +160,28 @@ class Machine {
   // ---- Memory.
 
   /// Checks and records an access through a generic pointer.
-  void access(Thread& self, const void* address, std::size_t bytes, std::size_t alignment, Touch touch);
+  void access(Thread& self, const void* address, std::size_t bytes, std::size_t alignment, Touch touch) {
+    const std::size_t depth = self.fiber->depth_of(address);
+    if (depth >= Fiber::stack_bytes) return access_memory(self, address, bytes, alignment, touch);
+    if (self.watched_frame != nullptr && address > self.watched_frame && touch == Touch::read && bytes == 4)
+      self.watched_reads.push_back(address);
+    if (const char* problem = self.registers.access(depth, bytes, touch != Touch::read)) fail(problem);
+  }
   void check_global(const void* address, std::size_t bytes, std::size_t alignment);
   void check_shared(SharedPlace place, std::size_t bytes, std::size_t alignment) const;
   /// Checks and records `by`'s access, which the caller then makes. An asynchronous one has a token for a tick.
   std::uint8_t* access_shared(SharedPlace place, std::size_t bytes, std::size_t alignment, Touch touch, Thread& by,
                               Moment moment);
   /// Reports the last store if it raced and turned out to change what was there.
-  void judge_last_store();
+  void judge_last_store() {
+    if (doubtful_) judge_doubtful_store();
+  }
   bool holds_barrier(SharedPlace place) const;
   SharedHistory& history() { return history_; }
 
+  static SharedPlace place_at(std::uint32_t address) {
+    return {address >> rank_shift, (address % (1U << rank_shift)) - shared_start};
+  }
   std::optional<SharedPlace> place_of(const void* pointer) const;
   std::uint8_t* pointer_to(SharedPlace place) const { return shared_ + position_of(place); }
   /// A `__shared__` variable; of no bytes if it is the dynamic one.
@@ -187,10 +198,14 @@ class Machine {
   void suspend();
   Thread* pick();
   void land_one();
+  void access_memory(Thread& self, const void* address, std::size_t bytes, std::size_t alignment, Touch touch);
+  void judge_doubtful_store();
   [[noreturn]] void report_deadlock() const;
   [[noreturn]] void report(const Conflict& conflict, const Access& access, SharedPlace place) const;
   Site site_of(const Thread& thread) const;
   std::string name_of(const Thread& thread) const;
+
+  static inline thread_local constinit Machine* current_ = nullptr;
 
   LaunchRequest request_;
   Statistics statistics_;
@@ -209,11 +224,11 @@ class Machine {
   Context scheduler_;
   std::exception_ptr failure_;
 
-  std::vector<std::uint8_t> shared_storage_;
+  std::unique_ptr<std::uint8_t[]> shared_storage_;
   std::uint8_t* shared_;
   std::uint32_t shared_bytes_;  // the dynamic ones, then the static variables met so far
   std::map<int, std::uint32_t> static_offsets_;
-  SharedHistory history_;
+  SharedHistory& history_;
   struct DoubtfulStore {
     Conflict conflict;
     Access access;

@@ -72,7 +72,9 @@ Form take_form(Instruction& instruction) {
 }
 
 float element_of(std::uint64_t word, const Type& type, int index) {
-  return static_cast<float>(type.decode(word >> (index * type.bits)));
+  word >>= index * type.bits;
+  if (type.bits == 16 && type.exponent_bits == 8) return std::bit_cast<float>(static_cast<std::uint32_t>(word << 16));
+  return static_cast<float>(type.decode(word));
 }
 
 // ---- NVIDIA's fragments. Four lanes share a row; A's registers go down, then along.

@@ -24,12 +24,8 @@ int seat_of(int lane, std::size_t bytes, Touch touch, Family family) {
 
 }  // namespace
 
-void Machine::access(Thread& self, const void* address, std::size_t bytes, std::size_t alignment, Touch touch) {
-  if (const std::size_t depth = self.fiber->depth_of(address); depth < Fiber::stack_bytes) {
-    if (self.watched_frame != nullptr && address > self.watched_frame && touch == Touch::read && bytes == 4)
-      self.watched_reads.push_back(address);
-    if (const char* problem = self.registers.access(depth, bytes, touch != Touch::read)) fail(problem);
-  } else if (const auto place = place_of(address)) {
+void Machine::access_memory(Thread& self, const void* address, std::size_t bytes, std::size_t alignment, Touch touch) {
+  if (const auto place = place_of(address)) {
     access_shared(*place, bytes, alignment, touch, self, self.observer.now());
     self.warp->banks.record(number_of(self.frame[1]) << 32 | site(), seat_of(self.lane, bytes, touch, request_.family),
                             place->offset, bytes);
@@ -78,16 +74,15 @@ std::uint8_t* Machine::access_shared(SharedPlace place, std::size_t bytes, std::
   // An assignment of a struct announces its store, then its load, and only then takes place.
   if (touch != Touch::read) judge_last_store();
   std::uint8_t* pointer = pointer_to(place);
-  const Access access{touch, static_cast<std::uint16_t>(by.id), site_of(by), moment};
-  if (const auto conflict = history_.access(position_of(place), bytes, access, by.observer)) {
+  Access access{touch, static_cast<std::uint16_t>(by.id), site_of(by), moment};
+  if (const Conflict* conflict = history_.access(position_of(place), bytes, access, by.observer)) {
     if (!conflict->harmless_if_unchanged) report(*conflict, access, place);
     doubtful_ = {*conflict, access, place, {pointer, pointer + bytes}};
   }
   return pointer;
 }
 
-void Machine::judge_last_store() {
-  if (!doubtful_) return;
+void Machine::judge_doubtful_store() {
   if (std::memcmp(doubtful_->before.data(), pointer_to(doubtful_->place), doubtful_->before.size()) != 0)
     report(doubtful_->conflict, doubtful_->access, doubtful_->place);
   doubtful_.reset();

@@ -4,14 +4,6 @@
 
 namespace tilec::emulator {
 
-struct Clock {
-  std::vector<std::uint32_t> ticks;  // two for each agent: the latest known, and the latest known through a proxy fence
-  // Neighbouring threads ask the same questions, so the last answers are kept.
-  mutable std::weak_ptr<const Clock> fenced, joined_with, joined;
-
-  std::uint32_t at(std::size_t index) const { return index < ticks.size() ? ticks[index] : 0; }
-};
-
 namespace {
 
 void join_into(std::vector<std::uint32_t>& ticks, const std::vector<std::uint32_t>& other) {
@@ -28,17 +20,6 @@ SharedClock make_clock(std::vector<std::uint32_t> ticks) {
 Observer::Observer(std::uint32_t thread_agent, std::uint32_t warp_agent) : own_{thread_agent, 1}, warp_{warp_agent, 0} {
   static thread_local const SharedClock nothing = make_clock({});
   known_ = nothing;
-}
-
-bool Observer::knows(Moment moment) const {
-  return moment.tick != 0 &&
-         (moment.agent == own_.agent || (moment.agent == warp_.agent && moment.tick <= warp_.tick) ||
-          moment.tick <= known_->at(2 * std::size_t{moment.agent}));
-}
-
-bool Observer::knows_fenced(Moment moment) const {
-  return moment.tick != 0 && ((moment.agent == own_.agent && moment.tick <= proxy_fenced_) ||
-                              moment.tick <= known_->at((2 * std::size_t{moment.agent}) + 1));
 }
 
 void Observer::acquire(const SharedClock& clock) {

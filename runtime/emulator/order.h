@@ -13,7 +13,13 @@ struct Moment {
 };
 
 /// Immutable, so that the threads which leave a barrier share one.
-struct Clock;
+struct Clock {
+  std::vector<std::uint32_t> ticks;  // two for each agent: the latest known, and the latest known through a proxy fence
+  // Neighbouring threads ask the same questions, so the last answers are kept.
+  mutable std::weak_ptr<const Clock> fenced, joined_with, joined;
+
+  std::uint32_t at(std::size_t index) const { return index < ticks.size() ? ticks[index] : 0; }
+};
 using SharedClock = std::shared_ptr<const Clock>;
 
 /// What one thread knows to have happened.
@@ -39,6 +45,17 @@ class Observer {
   std::uint32_t memory_fenced_ = 0, proxy_fenced_ = 0;
   SharedClock known_;
 };
+
+inline bool Observer::knows(Moment moment) const {
+  return moment.tick != 0 &&
+         (moment.agent == own_.agent || (moment.agent == warp_.agent && moment.tick <= warp_.tick) ||
+          moment.tick <= known_->at(2 * std::size_t{moment.agent}));
+}
+
+inline bool Observer::knows_fenced(Moment moment) const {
+  return moment.tick != 0 && ((moment.agent == own_.agent && moment.tick <= proxy_fenced_) ||
+                              moment.tick <= known_->at((2 * std::size_t{moment.agent}) + 1));
+}
 
 /// Gathers what the threads that arrive at a barrier know.
 class Signal {

@@ -163,47 +163,16 @@ void Instruction::require(bool condition) const {
     throw Error({}, "the emulator does not know the instruction `{}` with {} operands", spelling, operands.size());
 }
 
-std::uint64_t Step::get(const Value& value) const {
-  std::uint64_t word = 0;
-  switch (value.kind) {
-    case Value::Kind::input: word = bindings_[value.index]; break;
-    case Value::Kind::local: word = locals_.at(value.index); break;
-    case Value::Kind::special: word = specials.at(value.index).read(machine, thread); break;
-    case Value::Kind::output: {
-      const auto* address = std::bit_cast<const void*>(bindings_[value.index]);
-      machine.access(thread, address, value.bytes, 1, Touch::read);
-      std::memcpy(&word, address, value.bytes);
-      break;
-    }
-    default: break;
-  }
-  return value.negated ? static_cast<std::uint64_t>(word == 0) : word + value.offset;
-}
+std::uint64_t Step::special(int index) const { return specials.at(index).read(machine, thread); }
 
-void Step::set(std::size_t operand, std::size_t element, std::uint64_t word) {
-  const Value& value = value_at(operand, element);
-  if (value.kind == Value::Kind::local) {
-    locals_.at(value.index) = word;
-  } else if (value.kind != Value::Kind::sink) {
-    void* address = output(operand, element);
-    machine.access(thread, address, value.bytes, 1, Touch::write);
-    std::memcpy(address, &word, value.bytes);
-  }
-}
-
-void* Step::output(std::size_t operand, std::size_t element) const {
-  const Value& value = value_at(operand, element);
-  if (value.kind != Value::Kind::output) machine.fail(text("`{}` writes what is not an output", instruction->spelling));
-  return std::bit_cast<void*>(bindings_[value.index]);
-}
+void Step::refuse_write() const { machine.fail(text("`{}` writes what is not an output", instruction->spelling)); }
 
 SharedPlace Step::shared_place(std::uint64_t address, bool in_cluster) const {
-  const std::uint32_t rank = static_cast<std::uint32_t>(address) >> Machine::rank_shift;
+  const auto [rank, offset] = Machine::place_at(address);
   const auto own = static_cast<std::uint32_t>(thread.block->rank);
   if (!in_cluster && rank != 0 && rank != own)
     machine.fail(text("stray access: {:#x} is not in this block's shared memory", address));
-  return {in_cluster ? rank : own,
-          static_cast<std::uint32_t>(address % (1U << Machine::rank_shift)) - Machine::shared_start};
+  return {in_cluster ? rank : own, offset};
 }
 
 bool Step::meet_aligned() {
@@ -240,10 +209,10 @@ Routine::Routine(const AsmStatement& statement) {
     if (!line.action && !labels_.contains(line.label))
       throw Error({}, "no label `{}` in `{}`", line.label, statement.text);
   }
+  is_simple_ = lines_.size() == 1 && lines_[0].action && !lines_[0].guard;
 }
 
-void Routine::run(Machine& machine, const std::uint64_t* bindings) const {
-  Step step(machine, bindings);
+void Routine::run_lines(Step& step) const {
   for (std::size_t next = 0; next < lines_.size();) {
     const Line& line = lines_[next++];
     if (line.guard && step.get(*line.guard) == 0) continue;

@@ -1,6 +1,8 @@
 // Reads the text of an asm statement, and runs it for one thread.
 #pragma once
 
+#include <bit>
+#include <cstring>
 #include <initializer_list>
 #include <string_view>
 
@@ -75,9 +77,57 @@ class Step {
     return instruction->operands[operand][element];
   }
 
+  std::uint64_t special(int index) const;
+  [[noreturn]] void refuse_write() const;
+
   const std::uint64_t* bindings_;
   std::array<std::uint64_t, max_locals> locals_{};
 };
+
+template <class T>
+T read_as(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+inline std::uint64_t Step::get(const Value& value) const {
+  std::uint64_t word = 0;
+  if (value.kind == Value::Kind::input) {
+    word = bindings_[value.index];
+  } else if (value.kind == Value::Kind::output) {
+    const auto* address = std::bit_cast<const void*>(bindings_[value.index]);
+    machine.access(thread, address, value.bytes, 1, Touch::read);
+    word = value.bytes == 4   ? read_as<std::uint32_t>(address)
+           : value.bytes == 2 ? read_as<std::uint16_t>(address)
+                              : read_as<std::uint64_t>(address);
+  } else if (value.kind == Value::Kind::local) {
+    word = locals_[value.index];
+  } else if (value.kind == Value::Kind::special) {
+    word = special(value.index);
+  }
+  return value.negated ? static_cast<std::uint64_t>(word == 0) : word + value.offset;
+}
+
+inline void Step::set(std::size_t operand, std::size_t element, std::uint64_t word) {
+  const Value& value = value_at(operand, element);
+  if (value.kind == Value::Kind::local) {
+    locals_[value.index] = word;
+  } else if (value.kind != Value::Kind::sink) {
+    void* address = output(operand, element);
+    machine.access(thread, address, value.bytes, 1, Touch::write);
+    // A copy of a known size needs no call.
+    if (value.bytes == 2) std::memcpy(address, &word, 2);
+    if (value.bytes == 4) std::memcpy(address, &word, 4);
+    if (value.bytes == 8) std::memcpy(address, &word, 8);
+  }
+}
+
+inline void* Step::output(std::size_t operand, std::size_t element) const {
+  const Value& value = value_at(operand, element);
+  if (value.kind != Value::Kind::output) refuse_write();
+  return std::bit_cast<void*>(bindings_[value.index]);
+}
 
 using Action = std::function<void(Step&)>;
 
@@ -104,9 +154,16 @@ Moment end_of_phase(const Barrier& barrier);
 class Routine {
  public:
   explicit Routine(const AsmStatement& statement);
-  void run(Machine& machine, const std::uint64_t* bindings) const;
+  void run(Machine& machine, const std::uint64_t* bindings) const {
+    Step step(machine, bindings);
+    if (!is_simple_) return run_lines(step);
+    step.instruction = &lines_[0].instruction;
+    lines_[0].action(step);
+  }
 
  private:
+  void run_lines(Step& step) const;
+
   struct Line {
     Instruction instruction;
     std::optional<Value> guard;
@@ -115,6 +172,7 @@ class Routine {
   };
   std::vector<Line> lines_;
   std::map<std::string, std::size_t> labels_;
+  bool is_simple_ = false;  // one instruction, with no guard
 };
 
 }  // namespace tilec::emulator

@@ -137,7 +137,7 @@ class Rewriter {
     if (at(body) != "{") return;
     tokens_.at(find(body + 1) + 1)
         .space.insert(0, text(R"( extern "C" __attribute__((visibility("default"))) emu_record )"
-                              "emu_kernel_{0} = {{[](void** a) {{ emu_call({0}, a); }}, {{{1}}}, {{{2}}}, {{{3}}}}};",
+                              "emu_kernel_{0} = {{emu_launcher<{0}>::run, {{{1}}}, {{{2}}}, {{{3}}}}};",
                               at(kernel.last - 1), kernel.attributes["cluster_dims"],
                               kernel.attributes["launch_bounds"], kernel.attributes["amdgpu_flat_work_group_size"]));
   }
@@ -167,7 +167,7 @@ class Rewriter {
     std::size_t i = find(first, "(") + 1;
     const std::size_t end = find(i);
     AsmStatement statement{.text = take_strings(i)};
-    std::vector<std::string> words;
+    std::string words;
     for (int colons = 0; i < end && colons < 3;) {
       if (at(i) == ":" || at(i) == ",") {
         colons += at(i++) == ":" ? 1 : 0;
@@ -176,7 +176,7 @@ class Rewriter {
       const std::string constraint = take_strings(i);
       if (constraint.empty() || at(i) != "(") throw Error({}, "cannot read `{}`", spelling(first, end + 1));
       const std::size_t close = find(i + 1);
-      words.push_back(bind(statement, constraint.back(), colons == 1, spelling(i, close + 1)));
+      words += ", (emu_word)" + bind(statement, constraint.back(), colons == 1, spelling(i, close + 1));
       i = close + 1;
     }
     if (statement.text.empty()) {
@@ -185,22 +185,20 @@ class Rewriter {
     }
     std::string prelude;
     if (statement.text.find("wgmma.mma_async") != std::string::npos) {  // it goes on reading its operands' registers
-      prelude = text("emu_execute({}, 0);", result_.statements.size());
+      prelude = text("emu_execute({}), ", result_.statements.size());
       result_.statements.push_back({.text = "watch_operands;"});
     }
-    replace(first, end + 1,
-            text("({{ {} const emu_word emu_operands[] = {{{}}}; emu_execute({}, emu_operands); }})", prelude,
-                 words.empty() ? "0" : join(words), result_.statements.size()));
+    replace(first, end + 1, text("({}emu_execute({}, 0, 0, 0, 0, 0{}))", prelude, result_.statements.size(), words));
     result_.statements.push_back(std::move(statement));
   }
 
   static std::string bind(AsmStatement& statement, char kind, bool is_output, const std::string& operand) {
     const int bytes = kind == 'h' ? 2 : kind == 'r' || kind == 'f' ? 4 : 8;
     statement.bindings.push_back({bytes, is_output});
-    if (is_output) return "(emu_word)&" + operand;
+    if (is_output) return "&" + operand;
     if (kind == 'f') return "__builtin_bit_cast(unsigned, (float)" + operand + ")";
     if (kind == 'd') return "__builtin_bit_cast(emu_word, (double)" + operand + ")";
-    return (bytes == 2 ? "(unsigned short)" : bytes == 4 ? "(unsigned)" : "(emu_word)") + operand;
+    return (bytes == 2 ? "(unsigned short)" : bytes == 4 ? "(unsigned)" : "") + operand;
   }
 
   std::vector<Token> tokens_;

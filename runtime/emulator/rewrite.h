@@ -1,5 +1,5 @@
 // Turns preprocessed CUDA or HIP into plain C++, line for line:
-//   asm("ex2.approx.f32 %0, %1;" : "=f"(y) : "f"(x))   ->   emu_execute(7, {&y, bits of x})
+//   asm("ex2.approx.f32 %0, %1;" : "=f"(y) : "f"(x))   ->   emu_execute(7, ..., &y, bits of x)
 //   extern __shared__ float tile[]; ... tile[i]         ->   (*(float(*)[])emu_shared(0, 0))[i]
 // and appends an `emu_kernel_NAME` record for each __global__ function.
 #pragma once

@@ -1,17 +1,23 @@
 // Random programs under random schedules must give on every device what they give on the interpreter.
 //
 // TILEC_RANDOM_SEED is the first seed and TILEC_RANDOM_COUNT the number of programs for each device.
+#include <cstdio>
 #include <cstdlib>
+#include <deque>
 #include <numeric>
 
+#include "random/batch.h"
 #include "random/program.h"
 #include "support/check.h"
 
 namespace tilec::test {
 namespace {
 
+/// Seeds with one quotient by this are compiled together, and share one of the emulator's interleavings.
+constexpr uint64_t batch_size = 50, interleavings = 12;
+
 struct Outcome {
-  enum Kind : uint8_t { agrees, invalid, refused, fails_to_compile, fails_to_run, differs } kind;
+  enum Kind : uint8_t { agrees, waits, invalid, refused, fails_to_compile, fails_to_run, differs } kind;
   std::string message;
 };
 
@@ -29,31 +35,75 @@ Outcome compare(const jit::Results& results, const jit::Results& expected) {
   return {Outcome::agrees};
 }
 
-/// The reference has no schedule, so on the interpreter itself this shows that tile sizes change nothing.
-Outcome attempt(const Program& program, jit::Device& device) {
-  const jit::HostArguments arguments = program.arguments();
-  jit::Results expected;
-  try {
-    expected = jit::run(kernel(program.source()), jit::interpreter(), arguments);
-  } catch (const Error& error) {
-    return {Outcome::invalid, error.what()};
+/// A program on a device. The reference has no schedule, so the interpreter itself shows that sizes change nothing.
+class Trial {
+ public:
+  Trial(const Program& program, jit::Device& device, Batch* batch = nullptr)
+      : program_(program), device_(device), batch_(batch), is_translated_(device.target() == nullptr) {}
+  Trial(const Trial&) = delete;
+
+  Outcome run() {
+    try {
+      if (!function_) prepare();
+    } catch (const Error& error) {
+      return {Outcome::invalid, error.what()};
+    }
+    try {
+      return compare(jit::run(*function_, batch_ != nullptr ? *batch_ : device_, arguments_), expected_);
+    } catch (const Batch::Waiting&) {
+      return {Outcome::waits};
+    } catch (const Error& error) {
+      return {is_translated_ ? Outcome::fails_to_run : Outcome::refused, error.what()};
+    } catch (const std::exception& error) {
+      return {is_translated_ ? Outcome::fails_to_run : Outcome::fails_to_compile, error.what()};
+    }
   }
-  bool is_translated = device.target() == nullptr;
-  const jit::Options options = {.settings = program.schedule(), .printed = [&](auto&&...) { is_translated = true; }};
-  try {
-    return compare(jit::run(jit::Module::from_source(program.source()).kernel({}, options), device, arguments),
-                   expected);
-  } catch (const Error& error) {
-    return {is_translated ? Outcome::fails_to_run : Outcome::refused, error.what()};
-  } catch (const std::exception& error) {
-    return {is_translated ? Outcome::fails_to_run : Outcome::fails_to_compile, error.what()};
+
+  /// Drops knobs, the last first, for as long as the compiler refuses the program.
+  Outcome run_relenting() {
+    Outcome outcome = run();
+    while (outcome.kind == Outcome::refused && !program_.settings.empty()) {
+      const auto is_cited = [&](const Setting& setting) {
+        return outcome.message.find(setting.line) != std::string::npos;
+      };
+      if (std::erase_if(program_.settings, is_cited) == 0) program_.settings.pop_back();
+      pin(function_->module());
+      outcome = run();
+    }
+    return outcome;
   }
-}
+
+  const Program& program() const { return program_; }
+
+ private:
+  void prepare() {
+    const jit::Module module = jit::Module::from_source(program_.source());
+    arguments_ = program_.arguments();
+    expected_ = jit::run(module.kernel({}), jit::interpreter(), arguments_);
+    pin(module);
+  }
+
+  void pin(const jit::Module& module) {
+    const auto printed = [this](const Variant& variant, auto&&...) {
+      is_translated_ = true;
+      if (batch_ != nullptr) batch_->add(variant);
+    };
+    function_ = module.kernel({}, {.settings = program_.schedule(), .printed = printed});
+  }
+
+  Program program_;
+  jit::Device& device_;
+  Batch* batch_;
+  bool is_translated_;
+  jit::HostArguments arguments_;
+  jit::Results expected_;
+  std::optional<Function> function_;
+};
 
 /// Drops settings and statements for as long as the program fails in the same way.
 void shrink(Program& program, Outcome& outcome, jit::Device& device) {
   const auto adopt = [&](const Program& smaller) {
-    const Outcome other = attempt(smaller, device);
+    const Outcome other = Trial(smaller, device).run();
     if (other.kind != outcome.kind) return;
     program = smaller;
     outcome = other;
@@ -69,12 +119,49 @@ void shrink(Program& program, Outcome& outcome, jit::Device& device) {
   }
 }
 
-Program program_for(uint64_t seed, const jit::Device& device) {
-  Program program = generate(seed);
-  if (device.target() && device.target()->name != "sm_90") {
-    std::erase_if(program.settings, [](const Setting& setting) { return setting.line.ends_with("specialize=true"); });
+struct Tally {
+  uint64_t agreed = 0, relented = 0;  // of those, how many lost a knob
+  std::vector<std::string> refusals;
+};
+
+/// Whether the batch can serve. If it cannot, each program is compiled alone, which shows the one at fault.
+bool compiles(Batch& batch) try {
+  batch.compile();
+  return true;
+} catch (const std::exception&) {
+  return false;
+}
+
+void check_seeds(const std::string& name, uint64_t first, uint64_t end, Tally& tally) {
+  jit::Device& named = jit::device_named(name);
+  jit::Device& device =
+      name.starts_with("emulate") ? jit::emulated(*named.target(), first / batch_size % interleavings) : named;
+  std::optional<Batch> batch;
+  if (device.target() != nullptr && end - first > 1) batch.emplace(device);
+  std::deque<Trial> trials;
+  std::vector<Outcome> outcomes;
+  for (uint64_t seed = first; seed < end; ++seed) {
+    INFO("TILEC_TEST_DEVICES=", name, " TILEC_RANDOM_SEED=", seed, " TILEC_RANDOM_COUNT=1");
+    const Program program = generate(seed);
+    outcomes.push_back(trials.emplace_back(program, device, batch ? &*batch : nullptr).run_relenting());
+    tally.relented += trials.back().program().schedule() != program.schedule() ? 1 : 0;
   }
-  return program;
+  const bool is_compiled = batch && compiles(*batch);
+  for (uint64_t seed = first; seed < end; ++seed) {
+    INFO("TILEC_TEST_DEVICES=", name, " TILEC_RANDOM_SEED=", seed, " TILEC_RANDOM_COUNT=1");
+    Program program = trials[seed - first].program();
+    Outcome& outcome = outcomes[seed - first];
+    if (outcome.kind == Outcome::waits)
+      outcome = is_compiled ? trials[seed - first].run() : Trial(program, device).run();
+    if (outcome.kind == Outcome::agrees) ++tally.agreed;
+    if (outcome.kind == Outcome::refused) tally.refusals.push_back(text("seed {}: {}", seed, outcome.message));
+    const bool passes = outcome.kind == Outcome::agrees || outcome.kind == Outcome::refused;
+    // A fault on a GPU ends its context, so nothing more can be tried there.
+    const bool is_fatal = outcome.kind == Outcome::fails_to_run && name.starts_with("gpu");
+    if (!passes && outcome.kind != Outcome::invalid && !is_fatal) shrink(program, outcome, device);
+    CHECK_MESSAGE(passes, text("{}\n{}", outcome.message, program.description()));
+    REQUIRE(!is_fatal);
+  }
 }
 
 TEST_CASE("random programs") {
@@ -82,24 +169,17 @@ TEST_CASE("random programs") {
     // Unless told otherwise, each device has programs of its own.
     const uint64_t first =
         number_from_environment("TILEC_RANDOM_SEED", 1000 * std::accumulate(name.begin(), name.end(), 0));
-    const uint64_t count = number_from_environment("TILEC_RANDOM_COUNT", 30);
-    jit::Device& device = jit::device_named(name);
-    std::vector<std::string> refusals;
-    for (uint64_t seed = first; seed < first + count; ++seed) {
-      INFO("TILEC_TEST_DEVICES=", name, " TILEC_RANDOM_SEED=", seed, " TILEC_RANDOM_COUNT=1");
-      Program program = program_for(seed, device);
-      Outcome outcome = attempt(program, device);
-      if (outcome.kind == Outcome::refused) {
-        refusals.push_back(text("seed {}: {}", seed, outcome.message));
-        program.settings.clear();
-        outcome = attempt(program, device);
-      }
-      const bool passes = outcome.kind == Outcome::agrees || outcome.kind == Outcome::refused;
-      // A failure on a GPU ends its context, so nothing more can be tried there.
-      if (!passes && outcome.kind != Outcome::invalid && !name.starts_with("gpu")) shrink(program, outcome, device);
-      CHECK_MESSAGE(passes, text("{}\n{}", outcome.message, program.description()));
+    const uint64_t count = number_from_environment("TILEC_RANDOM_COUNT", batch_size);
+    Tally tally;
+    for (uint64_t seed = first, end = 0; seed < first + count; seed = end) {
+      end = std::min(first + count, (seed / batch_size + 1) * batch_size);
+      const uint64_t before = tally.agreed;
+      check_seeds(name, seed, end, tally);
+      std::puts(text("{} agreed on {}, of seeds {}..{}", tally.agreed - before, name, seed, end).c_str());
+      std::fflush(stdout);
     }
-    CHECK_MESSAGE(refusals.size() <= 1 + count / 10, text("{} refused:\n{}", name, join(refusals, "")));
+    CHECK_MESSAGE(tally.refusals.size() <= 2 + count / 20, text("{} refused:\n{}", name, join(tally.refusals, "")));
+    CHECK_MESSAGE(tally.relented <= 5 + count / 4, "too many schedules are refused");
   }
 }
 

@@ -1,15 +1,16 @@
 // The samples' tests would notice if a pass left out a barrier, a fence, a wait or a mask.
 #include "jit/run.h"
 #include "support/check.h"
+#include "support/forwarding.h"
 
 namespace tilec::test {
 namespace {
 
 /// The emulator, for kernels in which one piece of text is replaced throughout.
-class Saboteur final : public jit::Device {
+class Saboteur final : public ForwardingDevice {
  public:
   Saboteur(const std::string& target, std::string from, std::string to)
-      : real_(jit::emulated(target_named(target))), from_(std::move(from)), to_(std::move(to)) {}
+      : ForwardingDevice(jit::emulated(target_named(target))), from_(std::move(from)), to_(std::move(to)) {}
 
   jit::Image build(const DeviceSource& source, const PrintOptions& options) override {
     DeviceSource changed = source;
@@ -17,27 +18,12 @@ class Saboteur final : public jit::Device {
     REQUIRE(at != std::string::npos);
     for (; at != std::string::npos; at = changed.text.find(from_, at + to_.size()))
       changed.text.replace(at, from_.size(), to_);
-    return real_.build(changed, options);
+    return ForwardingDevice::build(changed, options);
   }
 
-  std::string name() const override { return real_.name(); }
-  const Target* target() const override { return real_.target(); }
-  int cores() const override { return real_.cores(); }
-  int memory() const override { return real_.memory(); }
-  void* allocate(size_t bytes, jit::Stream stream) override { return real_.allocate(bytes, stream); }
-  void release(void* memory, jit::Stream stream) noexcept override { real_.release(memory, stream); }
-  void copy(void* to, const void* from, size_t bytes, jit::Stream stream) override {
-    real_.copy(to, from, bytes, stream);
-  }
-  void synchronize(jit::Stream stream) override { real_.synchronize(stream); }
   std::string toolchain() const override { return text("{} for {}", to_, from_); }
-  std::unique_ptr<jit::Program> open(const jit::Image& image, const std::vector<jit::LaunchInfo>& launches,
-                                     jit::Lifetime lifetime) override {
-    return real_.open(image, launches, lifetime);
-  }
 
  private:
-  jit::Device& real_;
   std::string from_, to_;
 };
 

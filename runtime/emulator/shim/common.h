@@ -11,20 +11,16 @@
 #define always_inline unused  // a report cites the kernel's call, so calls must remain
 
 #define EMU_UNSEEN __attribute__((no_sanitize("thread", "undefined")))
-#define EMU_FRAME ((void**)__builtin_frame_address(0))
 
 typedef unsigned long long emu_word;
 
-// Mirrors `Hooks` in emulator.cpp.
-struct emu_hook_table {
-  void (*enter)(void** frame);
-  void (*access)(const void* address, emu_word bytes, emu_word alignment, bool write, void** frame);
-  void (*execute)(int statement, const emu_word* operands, void** frame);
-  void* (*shared)(int declaration, emu_word bytes);
-  void (*fail)(const char* message, void** frame);
-};
+// These are in hooks.cpp, as is all that the compiler's instrumentation calls.
 extern "C" {
-__attribute__((visibility("default"))) emu_hook_table emu_hooks;
+void emu_enter(void* frame);
+void emu_execute(int statement, ...);  // five zeros use up the registers, so that the operands are on the stack
+void* emu_shared(int declaration, emu_word bytes);
+void* emu_memcpy(void* to, const void* from, emu_word bytes);
+int printf(const char* format, ...);
 }
 
 // Mirrors `KernelRecord` in machine.h.
@@ -33,54 +29,25 @@ struct emu_record {
   int cluster_dims[3], launch_bounds[3], work_group_size[2];
 };
 
-// What the rewriter's output calls.
-EMU_UNSEEN static void emu_execute(int statement, const emu_word* operands) {
-  emu_hooks.execute(statement, operands, EMU_FRAME);
-}
-EMU_UNSEEN static void* emu_shared(int declaration, emu_word bytes) { return emu_hooks.shared(declaration, bytes); }
 template <class T>
-struct emu_argument {
+struct __attribute__((packed)) emu_argument {
   T value;
-  EMU_UNSEEN explicit emu_argument(void* from) { __builtin_memcpy(&value, from, sizeof(T)); }
 };
 template <int... I>
-struct emu_caller {
-  template <class... T>
-  EMU_UNSEEN static void call(void (*kernel)(T...), void** arguments) {
-    emu_hooks.enter(EMU_FRAME);
-    kernel(emu_argument<T>(arguments[I]).value...);
+struct emu_indices;
+template <class... T>
+emu_indices<__integer_pack(int(sizeof...(T)))...>* emu_indices_of(void (*)(T...));
+
+template <auto kernel, class = decltype(kernel), class = decltype(emu_indices_of(kernel))>
+struct emu_launcher;
+template <auto kernel, class... T, int... I>
+struct emu_launcher<kernel, void (*)(T...), emu_indices<I...>*> {
+  EMU_UNSEEN static void run(void** arguments) {
+    emu_enter(__builtin_frame_address(0));
+    kernel(((emu_argument<T>*)arguments[I])->value...);
   }
 };
-template <class... T>
-static void emu_call(void (*kernel)(T...), void** arguments) {
-  emu_caller<__integer_pack(int(sizeof...(T)))...>::call(kernel, arguments);
-}
 
-// What the compiler's instrumentation calls.
-#define EMU_ACCESS(name, bytes, write) \
-  EMU_UNSEEN void name(void* address) { emu_hooks.access(address, bytes, bytes, write, EMU_FRAME); }
-#define EMU_ACCESSES(bytes)                     \
-  EMU_ACCESS(__tsan_read##bytes, bytes, false); \
-  EMU_ACCESS(__tsan_write##bytes, bytes, true)
-extern "C" {
-EMU_ACCESSES(1);
-EMU_ACCESSES(2);
-EMU_ACCESSES(4);
-EMU_ACCESSES(8);
-EMU_ACCESSES(16);
-EMU_UNSEEN void __tsan_read_range(void* address, long bytes) { emu_hooks.access(address, bytes, 1, false, EMU_FRAME); }
-EMU_UNSEEN void __tsan_write_range(void* address, long bytes) { emu_hooks.access(address, bytes, 1, true, EMU_FRAME); }
-EMU_UNSEEN void __tsan_init() {}
-EMU_UNSEEN void __ubsan_handle_out_of_bounds(void*, void*) { emu_hooks.fail("array index out of range", EMU_FRAME); }
-EMU_UNSEEN void __ubsan_handle_divrem_overflow(void*, void*, void*) { emu_hooks.fail("division by zero", EMU_FRAME); }
-int printf(const char* format, ...);
-}
-
-EMU_UNSEEN static inline void* emu_memcpy(void* to, const void* from, emu_word bytes) {
-  emu_hooks.access(from, bytes, 1, false, EMU_FRAME);
-  emu_hooks.access(to, bytes, 1, true, EMU_FRAME);
-  return __builtin_memcpy(to, from, bytes);
-}
 #define __builtin_memcpy emu_memcpy
 #define memcpy emu_memcpy
 #define __builtin_trap() ({ asm("trap;"); })

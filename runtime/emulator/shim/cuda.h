@@ -30,11 +30,7 @@ inline unsigned long __cvta_generic_to_shared(const void* pointer) {
   asm("cvta.to.shared.u64 %0, %1;" : "=l"(address) : "l"(pointer));
   return address;
 }
-inline void* __cvta_shared_to_generic(unsigned long address) {
-  void* pointer;
-  asm("cvta.shared.u64 %0, %1;" : "=l"(pointer) : "l"(address));
-  return pointer;
-}
+extern "C" void* __cvta_shared_to_generic(unsigned long address);  // a hook, as every shared access calls it
 inline unsigned long __cvta_generic_to_global(const void* pointer) { return (unsigned long)pointer; }
 template <class T>
 T __ldg(const T* pointer) {

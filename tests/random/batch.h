@@ -1,0 +1,31 @@
+// Compiles many kernels as one source, since most of a small compile is its start and the primitives.
+#pragma once
+
+#include "emit/device.h"
+#include "jit/launches.h"
+#include "schedule/translate.h"
+#include "support/forwarding.h"
+
+namespace tilec::test {
+
+/// Until `compile` is called, a launch on it throws `Waiting`. It serves functions that `add` each variant printed.
+class Batch final : public ForwardingDevice {
+ public:
+  struct Waiting {};
+
+  explicit Batch(jit::Device& real) : ForwardingDevice(real), printer_(real.target()->vendor, {}) {}
+
+  void add(const Variant& variant);
+  void compile();
+
+  jit::Image build(const DeviceSource& /*source*/, const PrintOptions& /*options*/) override { return {}; }
+  std::unique_ptr<jit::Program> open(const jit::Image& image, const std::vector<jit::LaunchInfo>& launches,
+                                     jit::Lifetime lifetime) override;
+
+ private:
+  DevicePrinter printer_;
+  std::vector<jit::LaunchInfo> launches_;
+  std::unique_ptr<jit::Program> whole_;
+};
+
+}  // namespace tilec::test
