@@ -1,5 +1,5 @@
-// Checks one kernel and builds its checked form, in one walk that inlines every call. The walk is spread over files:
-// names.cpp, expressions.cpp, accesses.cpp, calls.cpp, builtins.cpp, statements.cpp, signature.cpp and schedules.cpp.
+// Checks one kernel and builds its checked form, in one walk that inlines every call. The walk is spread over the
+// files that head its members below.
 #pragma once
 
 #include "front/needs.h"
@@ -187,13 +187,6 @@ class Checker {
   bool run_into(Block& block, const std::vector<Statement>& statements);
   void refuse_misplaced(const Statement& statement) const;
   Value operand(const Expression& expression);
-  void declare(const Statement& statement);
-  Value bind(const Name& name, const Value& value);
-  Mutable declare_variable(const Variable& variable, const Value& value);
-  Axes declared_axes(const TypeSyntax& type);
-  void assign(const Statement& statement);
-  Value assigned_name(const Expression& name);
-  void assign_variable(const Mutable& variable, const Value& value, const Span& where);
   void declare_temp(const Statement& statement);
   std::pair<Expr, Expr> bounds(const Expression& range);
   AxisValue whole_axis(const Expression& binding);
@@ -203,10 +196,22 @@ class Checker {
   bool conditional(const Statement& statement);
   void require(const Statement& statement);
 
-  // ---- signature.cpp
+  // ---- variables.cpp
+  void declare(const Statement& statement);
+  Value bind(const Name& name, const Value& value);
+  Mutable declare_variable(const Variable& variable, const Value& value);
+  Axes declared_axes(const TypeSyntax& type);
+  void assign(const Statement& statement);
+  Value assigned_name(const Expression& name);
+  void assign_variable(const Mutable& variable, const Value& value, const Span& where);
+  void declare_function(const Statement& statement);
+
+  // ---- parameters.cpp
   void bind_parameters(const std::map<std::string, int64_t>& sizes);
   Value parameter_value(const ParameterSyntax& parameter, const std::map<std::string, int64_t>& sizes);
   Value like_default(const ParameterSyntax& parameter, const Value& fallback, const Value& given);
+
+  // ---- signature.cpp
   std::map<std::string, int64_t> inferred_sizes();
   bool is_present(const SlotSyntax& slot) const;
   TensorInfo tensor_without_shape(const SlotSyntax& slot);

@@ -1,4 +1,4 @@
-// A kernel's compile-time parameters and arguments, and the host code that binds and checks their sizes.
+// A kernel's arguments, and the host code that binds and checks their sizes.
 //
 //   (w: f32[E, N], at: i32[E + 1])   ->   let E = w.size0;  let N = w.size1;  check at.size0 == E + 1;
 #include <algorithm>
@@ -11,16 +11,6 @@ namespace tilec::front {
 namespace {
 
 using Kind = Expression::Kind;
-
-/// What a compile-time parameter can be. Empty for anything else.
-std::string kind_of(const Value& value) {
-  if (value.as<Scalar>() != nullptr) return "an element type";
-  if (value.as<Callable>() != nullptr) return "a function";
-  if (value.as<EncodingValue>() != nullptr) return "an encoding";
-  if (value.as<Numeric>() == nullptr) return "";
-  const Scalar type = value.as<Numeric>()->expr->type;
-  return is_float(type) ? "a float" : is_integer(type) ? "an integer" : "true or false";
-}
 
 /// The stored dimension whose extent is that of an indexed one.
 std::optional<size_t> stored_dimension(const TensorInfo& tensor, size_t dimension, size_t rank) {
@@ -78,56 +68,6 @@ Kernel Checker::check() {
   throw_reported();
   needs_.finish(kernel_.body);
   return std::move(kernel_);
-}
-
-// ---- Compile-time parameters
-
-void Checker::bind_parameters(const std::map<std::string, int64_t>& sizes) {
-  place_.scope = file_scope(&module_.units.front());
-  for (const ParameterSyntax& parameter : syntax_.parameters)
-    define(parameter.name.text, parameter_value(parameter, sizes));
-}
-
-Value Checker::like_default(const ParameterSyntax& parameter, const Value& fallback, const Value& given) {
-  const std::string kind = kind_of(fallback);
-  if (kind.empty()) throw wrong_kind(fallback, "a type, a number, a function or an encoding");
-  if (kind == "a float" && kind_of(given) == "an integer") {
-    return {Numeric{cast_to(Scalar::f64, number_of(given)), true}, given.where};
-  }
-  if (kind == kind_of(given)) return given;
-  throw wrong_kind(given, kind)
-      .note(parameter.name.where, "'{}' is of the same kind as its default", parameter.name.text);
-}
-
-Value Checker::parameter_value(const ParameterSyntax& parameter, const std::map<std::string, int64_t>& sizes) {
-  const std::string& name = parameter.name.text;
-  const Value fallback = constant_value(parameter.values[0], "a compile-time parameter");
-  const auto value_of = [&](const Expression& written) {
-    return like_default(parameter, fallback, constant_value(written, "a compile-time parameter"));
-  };
-  std::vector<Value> choices;
-  for (const Expression& choice : parameter.values) choices.push_back(value_of(choice));
-  if (const auto defined = instance_.defines.find(name); defined != instance_.defines.end()) {
-    return value_of(parse_defined_value(name, defined->second));
-  }
-  if (const auto pin = pins_.find(name); pin != pins_.end() && parameter.is_tunable) {
-    Value pinned = value_of(pin->second.value);
-    if (std::any_of(choices.begin(), choices.end(), [&](const Value& choice) { return same_value(choice, pinned); }))
-      return pinned;
-    throw Error(pinned.where, "this is not one of the values of '{}'", name)
-        .note(parameter.name.where, "they are listed here");
-  }
-  if (sizes.contains(name) && kind_of(fallback) == "an integer") return {literal(sizes.at(name))};
-  for (const SlotSyntax& slot : syntax_.slots) {
-    const auto given = instance_.tensors.find(slot.name.text);
-    if (slot.is_output || slot.type.element.text != name || given == instance_.tensors.end() || !given->second.type)
-      continue;
-    // A 4-bit tensor arrives as bytes.
-    const Scalar type = *given->second.type;
-    const bool is_packed = bits_of(type_of(fallback)) == 4 && type == Scalar::u8;
-    return is_packed ? fallback : Value(type);
-  }
-  return fallback;
 }
 
 std::map<std::string, int64_t> Checker::inferred_sizes() {

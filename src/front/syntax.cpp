@@ -1,4 +1,6 @@
 // From ANTLR's parse tree to the syntax tree.
+#include <algorithm>
+
 #include "front/limits.h"
 #include "front/reader.h"
 
@@ -366,14 +368,16 @@ class Builder {
   int blocks_ = 0;
 };
 
-/// The text of each function of the library. One starts with `fn` at the start of a line.
+/// The text of each function of the library, which is a paragraph.
 const std::map<std::string, std::string_view>& library_texts() {
   static const auto texts = [] {
+    constexpr std::string_view keyword = "\nfn ";
     std::map<std::string, std::string_view> found;
-    for (size_t start = kLibrary.find("\nfn "); start != std::string_view::npos;) {
-      const size_t next = kLibrary.find("\nfn ", start + 1);
-      const std::string_view function = kLibrary.substr(start + 1, next - start);
-      found.emplace(function.substr(3, function.find_first_of("[(") - 3), function);
+    for (size_t start = kLibrary.find("\n\n"); start != std::string_view::npos;) {
+      const size_t next = kLibrary.find("\n\n", start + 1);
+      const std::string_view paragraph = kLibrary.substr(start, next - start);
+      const std::string_view head = paragraph.substr(paragraph.find(keyword) + keyword.size());
+      found.emplace(head.substr(0, head.find_first_of("[(")), paragraph);
       start = next;
     }
     return found;
@@ -382,6 +386,12 @@ const std::map<std::string, std::string_view>& library_texts() {
 }
 
 }  // namespace
+
+bool any_statement(const std::vector<Statement>& statements, const std::function<bool(const Statement&)>& test) {
+  return std::any_of(statements.begin(), statements.end(), [&](const Statement& statement) {
+    return test(statement) || any_statement(statement.body, test) || any_statement(statement.otherwise, test);
+  });
+}
 
 Error defined_twice(const Name& name, const Span& first) {
   return Error(name.where, "'{}' is defined twice", name.text).note(first, "it is also defined here");

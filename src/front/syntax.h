@@ -1,6 +1,7 @@
 // The syntax tree: a file as it was written, with no meaning attached yet.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "tree/error.h"
@@ -80,6 +81,9 @@ struct Statement {
   std::shared_ptr<const Function> function;
   int number = 0;  // of a `parallel` block in its kernel
 };
+
+/// Whether the test holds for one of them, or for one inside them.
+bool any_statement(const std::vector<Statement>& statements, const std::function<bool(const Statement&)>& test);
 
 struct Function {
   Name name;
