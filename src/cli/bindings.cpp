@@ -147,7 +147,8 @@ jit::Recipe recipe_for(const Request& request, const Declaration& kernel, const 
       const Error error({}, "'{}' has no argument '{}', and '{}' is not a size", kernel.name, name, value);
       throw UsageError(std::ranges::count(kernel.parameters, name) > 0
                            ? error.help("set a compile-time parameter with -D {}", binding)
-                           : error.help("its arguments are: {}", join(names)));
+                           : error.help("its arguments are: {}; each size is a word of its own, in digits: M=1000 N=64",
+                                        join(names)));
     }
   }
   for (const std::string& name : tensors) bind_tensor(name, bound.at(name), recipe);

@@ -268,6 +268,10 @@ jit::Device& Job::device() const {
     if (request.device == "auto" && jit::gpu_count() == 0) return jit::interpreter();
     return jit::gpu(0, request.targets.empty() ? nullptr : &target());
   }
+  if (request.device.starts_with("gpu:") && request.device.find_first_not_of("0123456789", 4) == std::string::npos) {
+    throw UsageError(Error({}, "what follows 'gpu:' is a target, such as sm_80")
+                         .help("pick a card with CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES"));
+  }
   if (request.device.starts_with("gpu:")) return jit::device_named(request.device);
   jit::Device& device = as_usage([&]() -> jit::Device& { return jit::device_named(request.device); });
   if (device.target() == nullptr) return device;

@@ -52,7 +52,8 @@ void compare_with_interpreter(const Job& job, const jit::Function& function, con
 }
 
 void run(Job& job) {
-  if (job.request.output.ends_with(".npy")) {
+  const std::set<std::string> other_files{".npy", ".npz", ".pt", ".pth"};
+  if (other_files.contains(std::filesystem::path(job.request.output).extension())) {
     throw UsageError(Error({}, "--out takes a folder, which gets a .npy file for each result, or a .safetensors file"));
   }
   const Subject subject = job.subject();

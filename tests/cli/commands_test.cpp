@@ -44,6 +44,9 @@ TEST_CASE("a wrong command line exits with 2") {
   const std::string matmul = "run samples/matmul.tile -k matmul M=1 N=1 K=1 ";
   check_fails(folder, matmul + "--target sm_1", 2, "sm_90");
   check_fails(folder, matmul + "--device tpu", 2, "emulate:TARGET");
+  check_fails(folder, matmul + "--device gpu:1", 2, "CUDA_VISIBLE_DEVICES");
+  check_fails(folder, matmul + "--out c.npz", 2, "--out takes a folder");
+  check_fails(folder, "run samples/matmul.tile -k matmul M=1,N=1e3", 2, "each size is a word of its own, in digits");
   check_fails(folder, matmul + "--dump nothing", 2, "there is no pass 'nothing'");
   check_fails(folder, matmul + "-D T", 2, "NAME=VALUE");
   check_fails(folder, matmul + "T=f16", 2, "-D T=f16");
