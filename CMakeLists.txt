@@ -34,10 +34,10 @@ tilec_folder(src/interpret USES tree)
 tilec_folder(src/emit USES target EMBEDS runtime/device/*)
 tilec_folder(src/analysis USES tree)
 tilec_folder(src/passes USES analysis target)
-tilec_folder(src/schedule USES passes emit)
+tilec_folder(src/schedule USES passes)
 tilec_folder(src/explain USES schedule)
-tilec_folder(runtime/emulator USES target EMBEDS runtime/emulator/shim/*)
-tilec_folder(runtime/jit USES front interpret schedule emulator PRIVATE cereal::cereal EMBEDS runtime/jit/*.tile)
+tilec_folder(runtime/emulator USES tree EMBEDS runtime/emulator/shim/*)
+tilec_folder(runtime/jit USES front interpret schedule emit emulator PRIVATE cereal::cereal EMBEDS runtime/jit/*.tile)
 
 set_source_files_properties(src/tree/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 target_compile_options(tilec_emulator PRIVATE -O3)  # in every kind of build, most of the tests' time is spent here

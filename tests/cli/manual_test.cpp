@@ -8,6 +8,7 @@
 
 #include "cli/workspace.h"
 #include "jit/system.h"
+#include "schedule/translate.h"
 
 namespace tilec::test {
 namespace {
@@ -122,6 +123,15 @@ TEST_CASE("the manual names every option of the program") {
     // An option may go by its first name, which is the short one.
     for (const std::string& option : matches(folder.succeed(command + " --help").c_str(), R"(^ +(--?[a-zA-Z-]+))"))
       CHECK_MESSAGE((option == "-h" || manual.find("`" + option) != std::string::npos), command, " ", option);
+  }
+}
+
+TEST_CASE("the architecture's table has every pass, in order") {
+  const std::string page = jit::read_file("docs/architecture.md");
+  size_t place = page.find("| Pass |");
+  for (const std::string& pass : pass_names()) {
+    place = page.find("`" + pass + "`", place);
+    REQUIRE_MESSAGE(place < page.find("## The schedule"), pass);
   }
 }
 
