@@ -38,23 +38,23 @@ DEVICE tilec_status check_tensor(const TensorArgument& tensor, bool is_written) 
   f64 bytes = 0;
   for (int d = 0; d < tensor.rank; ++d) {
     if (tensor.sizes[d] < 0)
-      return refusal(TILEC_BAD_ARGUMENT, "size %d of `%s` is %lld", d, tensor.name, tensor.sizes[d]);
+      return refusal(TILEC_BAD_ARGUMENT, "size %d of '%s' is %lld", d, tensor.name, tensor.sizes[d]);
     bytes += (f64(tensor.sizes[d]) - 1) * fabs(f64(tensor.strides[d])) * tensor.element_bytes;
   }
   if (tensor.is_empty()) return {};
-  if (bytes >= 0x1p60) return refusal(TILEC_BAD_ARGUMENT, "`%s` spans %g bytes", tensor.name, bytes);
-  if (tensor.data == nullptr) return refusal(TILEC_BAD_ARGUMENT, "`%s` is a null pointer", tensor.name);
+  if (bytes >= 0x1p60) return refusal(TILEC_BAD_ARGUMENT, "'%s' spans %g bytes", tensor.name, bytes);
+  if (tensor.data == nullptr) return refusal(TILEC_BAD_ARGUMENT, "'%s' is a null pointer", tensor.name);
   if (u64(tensor.data) % tensor.element_bytes != 0)
-    return refusal(TILEC_BAD_ARGUMENT, "`%s` is at %p, which is not a multiple of its element's %d bytes", tensor.name,
+    return refusal(TILEC_BAD_ARGUMENT, "'%s' is at %p, which is not a multiple of its element's %d bytes", tensor.name,
                    tensor.data, tensor.element_bytes);
   if (is_written && repeats_an_element(tensor))
-    return refusal(TILEC_BAD_ARGUMENT, "`%s` is written, but overlaps itself", tensor.name);
+    return refusal(TILEC_BAD_ARGUMENT, "'%s' is written, but overlaps itself", tensor.name);
   return {};
 }
 
 DEVICE tilec_status check_apart(const TensorArgument& written, const TensorArgument& other, bool may_be_the_same) {
   if ((may_be_the_same && are_one_view(written, other)) || !share_a_byte(written, other)) return {};
-  return refusal(TILEC_BAD_ARGUMENT, "`%s` is written, but overlaps `%s`: the first is at %p, the second at %p",
+  return refusal(TILEC_BAD_ARGUMENT, "'%s' is written, but overlaps '%s': the first is at %p, the second at %p",
                  written.name, other.name, written.data, other.data);
 }
 
@@ -82,7 +82,7 @@ DEVICE tilec_status check_reachable(const Gpu& gpu, const TensorArgument& tensor
   cudaPointerAttributes attributes;
   TILEC_TRY(status_of(cudaPointerGetAttributes(&attributes, tensor.data), "looking a pointer up"));
   if (attributes.type != cudaMemoryTypeUnregistered) return {};
-  return refusal(TILEC_BAD_ARGUMENT, "`%s` is at %p, which is not the device's memory", tensor.name, tensor.data);
+  return refusal(TILEC_BAD_ARGUMENT, "'%s' is at %p, which is not the device's memory", tensor.name, tensor.data);
 }
 
 // Where the compiler was not asked for an architecture that suits a kernel, it is missing or is an empty one.

@@ -332,7 +332,7 @@ ExprPrinter::Code ExprPrinter::primitive_call(const Expr& expr) {
     return {text("printf({})", join(arguments))};
   }
   if (definition.empty() && !Library::of(platform_).defines(without_template_arguments(name))) {
-    throw InternalError("this target has no primitive `{}`", name);
+    throw InternalError("this target has no primitive '{}'", name);
   }
   return call(replaced(name, "<index>", "<i64>"), expr->args);
 }

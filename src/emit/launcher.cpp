@@ -101,7 +101,7 @@ void LauncherPrinter::add(const std::vector<const Alternative*>& alternatives) {
     if (std::ranges::count(architectures, architecture) == 0) architectures.push_back(architecture);
   }
   const std::string advice = text(
-      "`{}` has no code for this device: it was made for {}, and its file must be compiled "
+      "'{}' has no code for this device: it was made for {}, and its file must be compiled "
       "for the device's architecture",
       first.name, join(architectures));
   out_.line(text("TILEC_TRY({}.trouble);", gpu_));
@@ -114,7 +114,7 @@ void LauncherPrinter::add(const std::vector<const Alternative*>& alternatives) {
 std::string LauncherPrinter::external_name(const Kernel& kernel, std::string_view suffix) {
   std::string name = as_identifier(text("{}{}{}", prefix_, kernel.name, suffix));
   if (!external_names_.insert(name).second) {
-    throw Error(kernel.where, "two kernels would both be `{}` in C", name).help("rename `{}`", kernel.name);
+    throw Error(kernel.where, "two kernels would both be '{}' in C", name).help("rename '{}'", kernel.name);
   }
   out_.names().fresh(name);
   return name;

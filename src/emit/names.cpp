@@ -65,7 +65,7 @@ bool Names::knows(const void* identity) const {
 }
 
 const std::string& Names::spelling(const void* identity, const std::string& name) const {
-  if (!knows(identity)) throw InternalError("`{}` is used where it is not declared", name);
+  if (!knows(identity)) throw InternalError("'{}' is used where it is not declared", name);
   return spellings_.at(identity).back();
 }
 

@@ -14,8 +14,9 @@
 namespace tilec::interpreter {
 namespace {
 
+/// With the digits that a device prints, which tell any two values apart.
 std::string shown(Scalar type, Number value) {
-  if (is_float(type)) return text("{:g}", value.f);
+  if (is_float(type)) return text("{:.{}g}", value.f, type == Scalar::f64 ? 17 : 9);
   return is_signed(type) ? std::to_string(value.i) : std::to_string(static_cast<uint64_t>(value.i));
 }
 

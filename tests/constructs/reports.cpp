@@ -57,9 +57,11 @@ TEST_CASE("print") {
         axis n in N;
         print("100%d", N);
         print("x", x[n]);
+        print("thirds", f32(N) / 4 + f32(1) / 3, f64(N) / 3);
       }
     })");
-  check_prints(talk, {{"x", list(f32, {1.5, -2})}}, {"100%d 2", "x [n=0] 1.5", "x [n=1] -2"});
+  check_prints(talk, {{"x", list(f32, {1.5, -2})}},
+               {"100%d 2", "thirds 0.833333373 0.66666666666666663", "x [n=0] 1.5", "x [n=1] -2"});
 }
 
 }  // namespace

@@ -30,19 +30,19 @@ static uint16_t bf16_of(float exact) {
 static void refuse_bad_arguments(void) {
   static float memory[64];
   const tilec_tensor2 a = matrix(memory, 2, 4), b = matrix(memory + 16, 4, 2), c = matrix(memory + 32, 2, 2);
-  expect(matmul_launch(matrix(NULL, 2, 4), b, c, NULL), TILEC_BAD_ARGUMENT, "`a` is a null pointer");
-  expect(matmul_launch(a, matrix((char*)b.data + 1, 4, 2), c, NULL), TILEC_BAD_ARGUMENT, "`b` is at");
-  expect(matmul_launch(a, b, matrix(c.data, -2, 2), NULL), TILEC_BAD_ARGUMENT, "size 0 of `c` is -2");
+  expect(matmul_launch(matrix(NULL, 2, 4), b, c, NULL), TILEC_BAD_ARGUMENT, "'a' is a null pointer");
+  expect(matmul_launch(a, matrix((char*)b.data + 1, 4, 2), c, NULL), TILEC_BAD_ARGUMENT, "'b' is at");
+  expect(matmul_launch(a, b, matrix(c.data, -2, 2), NULL), TILEC_BAD_ARGUMENT, "size 0 of 'c' is -2");
   expect(matmul_launch(a, matrix(b.data, 7, 2), c, NULL), TILEC_BAD_ARGUMENT, "7");
-  expect(matmul_launch(a, b, matrix(memory + 3, 2, 2), NULL), TILEC_BAD_ARGUMENT, "`c` is written, but overlaps `a`");
+  expect(matmul_launch(a, b, matrix(memory + 3, 2, 2), NULL), TILEC_BAD_ARGUMENT, "'c' is written, but overlaps 'a'");
   expect(matmul_launch(a, b, (tilec_tensor2){c.data, {2, 2}, {1, 1}}, NULL), TILEC_BAD_ARGUMENT, "overlaps itself");
   expect(matmul_launch(a, b, (tilec_tensor2){c.data, {2, 2}, {0, 1}}, NULL), TILEC_BAD_ARGUMENT, "overlaps itself");
-  expect(matmul_launch((tilec_tensor2){a.data, {2, 4}, {INT64_MAX, 1}}, b, c, NULL), TILEC_BAD_ARGUMENT, "`a` spans");
+  expect(matmul_launch((tilec_tensor2){a.data, {2, 4}, {INT64_MAX, 1}}, b, c, NULL), TILEC_BAD_ARGUMENT, "'a' spans");
 
   // Views with gaps: a column of `a` may be written over, or the gaps between its rows may.
   const tilec_tensor2 pitched = {memory, {2, 4}, {8, 1}};
   expect(matmul_launch(pitched, b, (tilec_tensor2){(uint16_t*)memory + 3, {2, 2}, {8, 1}}, NULL), TILEC_BAD_ARGUMENT,
-         "overlaps `a`");
+         "overlaps 'a'");
   expect(matmul_launch(pitched, matrix(b.data, 4, 3), (tilec_tensor2){(uint16_t*)memory + 4, {2, 2}, {8, 1}}, NULL),
          TILEC_BAD_ARGUMENT, "must be N = 3");
   expect(matmul_launch(a, b, (tilec_tensor2){c.data, {4, 3}, {2, 3}}, NULL), TILEC_BAD_ARGUMENT, "overlaps itself");

@@ -34,7 +34,7 @@ int main(void) {
   static short memory[16];
   const tilec_tensor1 x = {memory, {4}, {1}}, shifted = {memory + 1, {4}, {1}}, bias = {memory + 8, {4}, {1}};
   const int is_in_place = !strstr(my_scale_launch(x, bias, x, 0).message, "overlaps");
-  const int is_refused = !!strstr(my_scale_launch(x, bias, shifted, 0).message, "`y` is written, but overlaps `x`");
+  const int is_refused = !!strstr(my_scale_launch(x, bias, shifted, 0).message, "'y' is written, but overlaps 'x'");
   return !(is_in_place && is_refused && my_fill_launch((tilec_tensor1){0, {4}, {1}}, 0).code == TILEC_BAD_ARGUMENT);
 }
 END
