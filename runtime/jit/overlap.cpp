@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/sweep.h"
+
 namespace tilec::jit {
 namespace {
 
@@ -74,6 +76,32 @@ struct AliasSearch {
   }
 };
 
+/// A reduction whose result has an axis that may be looped over is put off, and done inside the loops that store. It
+/// still reads each element before that is overwritten only if those loops are all that stand round it.
+bool may_reduce_after_storing(const Kernel& kernel, const Parallel& block, const Axes& place) {
+  Axes looped;
+  const auto note = [&](const Range& range) {
+    if (range.tile > 0) looped.push_back(range.axis);
+  };
+  for (const Parallel::Level& level : block.levels) note(level.range);
+  each_stmt(kernel.body, [&](const Stmt& stmt) {
+    if (const auto* whole = stmt.as<WholeAxis>()) looped.push_back(whole->axis);
+    if (const auto* loop = stmt.as<For>()) note(loop->range);
+  });
+  bool reduces_place = false;
+  std::set<Axes> kept;
+  each_stmt(block.body, [&](const Stmt& stmt) {
+    if (combined_axes(stmt).empty()) return;
+    reduces_place |= without(place, combined_axes(stmt)) != place;
+    const Axes& result = symbols_bound(stmt)[0]->axes;
+    kept.insert(without(result, without(result, looped)));
+  });
+  // A result with all of the stored axes, such as a scan's, has no say in the order of their loops.
+  kept.erase(without(place, without(place, looped)));
+  kept.erase(Axes());
+  return reduces_place && (kept.size() > 1 || (kept.size() == 1 && !without(*kept.begin(), place).empty()));
+}
+
 bool may_coincide(const Kernel& kernel, const Tensor& input, const Tensor& written) {
   if (input->role != Role::input || written->fill || !input->encoding.empty() || !written->encoding.empty() ||
       bits_of(input->type) != bits_of(written->type)) {
@@ -81,7 +109,8 @@ bool may_coincide(const Kernel& kernel, const Tensor& input, const Tensor& writt
   }
   AliasSearch search{input, written};
   for (const Stmt& stmt : kernel.body) search.visit(stmt);
-  return search.harmless;
+  return search.harmless &&
+         (search.user == nullptr || !may_reduce_after_storing(kernel, *search.user, axes_of(*search.place)));
 }
 
 }  // namespace

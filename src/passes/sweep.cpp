@@ -80,7 +80,8 @@ class Sweeper {
                      out);
       }
       Block needed = needed_by(sweep->body, deferred);
-      emit_nest(sweep->axes, std::move(needed), std::move(sweep->body), open, out);
+      const Axes nest = outermost_first(sweep->axes, needed);
+      emit_nest(nest, std::move(needed), std::move(sweep->body), open, out);
       append(out, std::move(sweep->after));
       sweep.reset();
     };
@@ -156,6 +157,16 @@ class Sweeper {
                                       [](const Stmt& stmt) { return stmt.as<Temp>() || stmt.as<WholeAxis>(); });
     return !declares && !sink.as<Print>() && !depends(effects, sweep.later) &&
            !intersects(effects.stored, sweep.later.stored) && !intersects(effects.stored, sweep.later.loaded);
+  }
+
+  /// A reduction that was put off is done again in each trip of the loops round it, so its results' axes go outside.
+  static Axes outermost_first(Axes axes, const Block& needed) {
+    std::ranges::stable_sort(axes, std::greater(), [&](const Axis& axis) {
+      return std::ranges::count_if(needed, [&](const Stmt& stmt) {
+        return !combined_axes(stmt).empty() && contains(symbols_bound(stmt)[0]->axes, axis);
+      });
+    });
+    return axes;
   }
 
   /// A statement that is put off must see variables as they are now.

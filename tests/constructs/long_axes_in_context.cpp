@@ -1,4 +1,5 @@
 // Axes so long that they are swept, kept on chip or split between blocks.
+#include "jit/run.h"
 #include "support/check.h"
 
 namespace tilec::test {
@@ -42,6 +43,35 @@ TEST_CASE("a loop sees the result of all of a split axis and never that of a par
       }
     })");
   check(exponent, {{"x", table(i32, {100000}, [](int n) { return n == 5 ? 3 : 0; })}}, {{"y", single(i32, 9)}});
+}
+
+TEST_CASE("a reduction that keeps a long axis is done once, and an input is overwritten only after it") {
+  const std::string head = "kernel centre(x: f32[I, J]) -> (y: f32[I, J]) { parallel { axis i in I, j in J; y[i, j] = ";
+  const std::vector<std::string> looped{"i.tile = 8", "j.tile = 32", "i.split = 1", "j.split = 1"};
+  const Array x = whole(f32, {20, 70}, 0, 9, 1);
+  const auto total = [&](int row, int column) {
+    double sum = 0;
+    for (int i = 0; i < 20; ++i) {
+      for (int j = 0; j < 70; ++j) sum += i == row || j == column ? x(i, j) : 0;
+    }
+    return sum;
+  };
+  const Function columns = kernel(head + "x[i, j] - sum[i](x[i, j]); } }", {}, looped);
+  check(columns, {{"x", x}}, {{"y", table(f32, {20, 70}, [&](int i, int j) { return x(i, j) - total(-1, j); })}});
+  const std::string source = jit::typical_source(columns, {}, target_named("sm_90")).text;
+  CHECK(source.find(" j0 = 0;") < source.find(" i0 = 0;"));
+
+  const auto in_place = [&](const std::string& value) {
+    const Function function = kernel(head + value + "; } }", {}, looped);
+    const jit::HostTensor tensor = jit::random_integers(f32, {20, 70}, 0, 9, 1);
+    const jit::HostTensor expected = jit::run(function, jit::interpreter(), {{"x", tensor}}).at("y");
+    return inequalities(jit::run(function, jit::device_named("emulate:sm_90"), {{"x", tensor}, {"y", tensor}}).at("y"),
+                        expected);
+  };
+  CHECK(in_place("x[i, j] - sum[j](x[i, j])") == "");
+  CHECK(in_place("x[i, j] - sum[i](x[i, j])") == "");
+  for (const char* value : {"sum[i](x[i, j]) + sum[j](x[i, j])", "sum[k in J](sum[i, j](x[i, j] * k % 3) * j % 5)"})
+    CHECK_THROWS_WITH(in_place(value), doctest::Contains("'y' is written, but overlaps 'x'"));
 }
 
 }  // namespace
