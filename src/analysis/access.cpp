@@ -10,31 +10,56 @@ namespace {
 constexpr int kVectorBytes = 16;
 constexpr int kLongestStep = 1 << 16;
 
-/// Writes the axis as `(width * group + within) * step + between` and looks at what depends on `within`.
+/// Writes an axis as `(width * group + within) * step + between`, to see what depends on `within`.
+class SplitAxis {
+ public:
+  SplitAxis(const Axis& axis, int width, int step, Bounds& bounds) : axis_(axis), bounds_(bounds) {
+    const Expr group = part("group", axis->size / (width * step));
+    within_ = part("within", width);
+    position_.terms = {{group, width * step}, {within_, step}};
+    if (step > 1) position_.terms.push_back({part("between", step), 1});
+  }
+
+  Expr of(const Expr& expr) const {
+    if (!contains(expr->axes, axis_)) return expr;
+    return bounds_.simplified(rewrite(expr, [&](const Expr& part) { return is_axis(part) ? position_.expr() : nullptr; }));
+  }
+
+  /// How fast a sum grows with `within`, and the rest of it. Nothing unless that is all that `within` does.
+  std::optional<std::pair<int64_t, Linear>> slope_of(const Linear& sum) const {
+    Linear split(sum.constant);
+    for (const auto& [atom, factor] : sum.terms) split = split.plus(is_axis(atom) ? position_ : Linear(of(atom)), factor);
+    const Linear rest = split.without(within_);
+    if (std::ranges::any_of(rest.terms, [&](const Linear::Term& term) { return varies(term.atom); })) return {};
+    return std::pair{split.factor_of(within_), rest};
+  }
+
+  bool varies(const Expr& split) const { return mentions(split, within_->symbol()) || contains(split->axes, axis_); }
+
+ private:
+  bool is_axis(const Expr& expr) const { return expr->op == Op::axis_index && expr->axis() == axis_; }
+
+  Expr part(const char* name, int size) {
+    Expr atom = ref(make_symbol(name, Scalar::index));
+    bounds_.confine(atom, integer(0), integer(size));
+    return atom;
+  }
+
+  const Axis& axis_;
+  Bounds& bounds_;
+  Expr within_;
+  Linear position_;
+};
+
 std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t unit, int width, int step,
                                 Bounds& bounds) {
-  const Symbol group = make_symbol("group", Scalar::index);
-  const Symbol within = make_symbol("within", Scalar::index);
-  const Expr between = step == 1 ? integer(0) : ref(make_symbol("between", Scalar::index));
-  if (step > 1) bounds.confine(between, integer(0), integer(step));
-  bounds.confine(ref(group), integer(0), integer(axis->size / (width * step)));
-  bounds.confine(ref(within), integer(0), integer(width));
-  const auto split = [&](const Expr& expr) {
-    if (!contains(expr->axes, axis)) return expr;
-    return bounds.simplified(rewrite(expr, [&](const Expr& part) {
-      return part->op == Op::axis_index && part->axis() == axis ? (ref(group) * width + ref(within)) * step + between
-                                                                : nullptr;
-    }));
-  };
-  const auto varies = [&](const Expr& expr) { return mentions(expr, within) || contains(expr->axes, axis); };
-
-  Linear start;
+  const SplitAxis split(axis, width, step, bounds);
   for (size_t d = 0; d < access.indices.size(); ++d) {
-    const Expr index = split(access.indices[d]);
-    const Linear sum(index);
-    if (d == unit) start = sum.without(ref(within));
-    if (d == unit ? sum.factor_of(ref(within)) != 1 || varies(start.expr()) : varies(index)) return std::nullopt;
+    if (d != unit && split.varies(split.of(access.indices[d]))) return std::nullopt;
   }
+  const auto along_row = split.slope_of(Linear(access.indices[unit]));
+  if (!along_row || along_row->first != 1) return std::nullopt;
+  const Linear& start = along_row->second;
   const bool is_aligned =
       bounds.multiple_of(start, width) &&
       (access.is_on_chip()
@@ -52,13 +77,13 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
   }
 
   Vector vector{width};
-  for (const Expr& part : conjuncts(split(access.mask))) {
-    if (!varies(part)) continue;
-    const std::optional<Linear> slack = slack_of(part);
-    if (!slack || bounds.may_wrap(part)) return std::nullopt;
-    const int64_t slope = slack->factor_of(ref(within));
-    const Linear rest = slack->without(ref(within));
-    if (varies(rest.expr())) return std::nullopt;
+  for (const Expr& part : conjuncts(access.mask)) {
+    if (!contains(part->axes, axis)) continue;
+    const std::optional<Linear> slack = bounds.may_wrap(part) ? std::nullopt : slack_of(part);
+    const auto sloped = slack ? split.slope_of(*slack) : std::nullopt;
+    if (!sloped && split.varies(split.of(part))) return std::nullopt;
+    if (!sloped || sloped->first == 0) continue;
+    const auto& [slope, rest] = *sloped;
     vector.has_uniform_mask &= std::abs(slope) == 1 && bounds.multiple_of(rest.plus(Linear(slope < 0 ? 1 : 0)), width);
   }
   return vector;
@@ -216,16 +241,8 @@ Expr throughout(const Expr& mask, Bounds& bounds) {
 }
 
 bool is_same_within(const Access& access, const Axis& axis, int run, Bounds& bounds) {
-  const Symbol group = make_symbol("group", Scalar::index);
-  const Symbol within = make_symbol("within", Scalar::index);
-  bounds.confine(ref(group), integer(0), integer(axis->size / run));
-  bounds.confine(ref(within), integer(0), integer(run));
-  const auto is_same = [&](const Expr& expr) {
-    const Expr split = bounds.simplified(rewrite(expr, [&](const Expr& part) {
-      return part->op == Op::axis_index && part->axis() == axis ? ref(group) * run + ref(within) : nullptr;
-    }));
-    return !mentions(split, within) && !contains(split->axes, axis);
-  };
+  const SplitAxis split(axis, run, 1, bounds);
+  const auto is_same = [&](const Expr& expr) { return !split.varies(split.of(expr)); };
   return std::all_of(access.indices.rbegin(), access.indices.rend(), is_same) && is_same(access.mask);
 }
 

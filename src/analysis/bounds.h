@@ -46,6 +46,7 @@ class Bounds {
   Facts& facts() { return facts_; }
 
  private:
+  class Search;
   struct Known {
     int order = 0;  // of being learnt: an atom's bounds are over earlier ones
     std::optional<Interval> interval;
@@ -59,8 +60,6 @@ class Bounds {
   const Linear::Term& latest_term(const Linear& sum);
   std::optional<Interval> exact_interval(const Expr& expr);
   std::optional<Interval> interval(const Linear& sum);
-  bool proves_not_negative(const Linear& sum);
-  bool search(const Linear& sum, int& fuel);
   Expr simplified_node(const Expr& expr);
   Expr simplified_division(const Expr& expr, int64_t divisor);
 

@@ -27,6 +27,8 @@ struct Linear {
   int64_t factor_of(const Expr& atom) const;
   Linear without(const Expr& atom) const;
   Expr expr() const;
+  /// True only if `expr` would build this. Much cheaper than building it to see.
+  bool is_spelled(const Expr& index) const;
 };
 
 /// What a comparison of indices, or its negation, says is not negative.

@@ -33,20 +33,27 @@ bool same_payload(const ExprNode& a, const ExprNode& b) {
   }
 }
 
-Expr node(Op op, Scalar type, std::vector<Expr> args, ExprNode::Payload payload = {}, bool precise = false) {
-  Axes axes = axes_of(args);
-  if (op == Op::ref) axes = std::get<Symbol>(payload)->axes;
-  if (op == Op::axis_index) axes = {std::get<Axis>(payload)};
-  if (op == Op::dot) axes = without(axes, std::get<Axes>(payload));
-  if (op == Op::reindex) axes = unite(without(args[0]->axes, {std::get<Axis>(payload)}), axes_of({args[1], args[2]}));
-  size_t hash = mix(mix(static_cast<size_t>(op), static_cast<size_t>(type)), hash_of(payload));
-  int size = 1;
-  for (const Expr& arg : args) {
-    hash = mix(hash, arg->hash);
-    size = std::min(size + arg->size, 1 << 28);
+template <class Payload = std::monostate>
+Expr node(Op op, Scalar type, std::vector<Expr>&& args, Payload&& payload = {}, bool precise = false) {
+  std::shared_ptr<ExprNode> made = std::make_shared<ExprNode>();
+  made->op = op;
+  made->type = type;
+  made->precise = precise;
+  made->args = std::move(args);
+  made->payload = std::forward<Payload>(payload);
+  made->size = 1;
+  Axes& axes = made->axes = axes_of(made->args);
+  if (op == Op::ref) axes = made->symbol()->axes;
+  if (op == Op::axis_index) axes = {made->axis()};
+  if (op == Op::dot) axes = without(axes, made->contracted());
+  if (op == Op::reindex)
+    axes = unite(without(made->args[0]->axes, {made->axis()}), axes_of({made->args[1], made->args[2]}));
+  made->hash = mix(mix(static_cast<size_t>(op), static_cast<size_t>(type)), hash_of(made->payload));
+  for (const Expr& arg : made->args) {
+    made->hash = mix(made->hash, arg->hash);
+    made->size = std::min(made->size + arg->size, 1 << 28);
   }
-  return std::make_shared<ExprNode>(
-      ExprNode{op, type, precise, std::move(axes), std::move(args), std::move(payload), hash, size});
+  return made;
 }
 
 bool is_arithmetic(Op op) { return op >= Op::cast && op <= Op::random_bits; }
@@ -71,7 +78,7 @@ Expr unchanged_operand(Op op, const Expr& a, const Expr& b) {
   return nullptr;
 }
 
-Expr arithmetic(Op op, Scalar type, std::vector<Expr> args, bool precise = false) {
+Expr arithmetic(Op op, Scalar type, std::vector<Expr>&& args, bool precise = false) {
   if (std::all_of(args.begin(), args.end(), [](const Expr& arg) { return arg->op == Op::constant; })) {
     std::array<Number, 3> operands{};
     for (size_t i = 0; i < args.size(); ++i) operands.at(i) = args[i]->number();
@@ -89,7 +96,37 @@ Expr arithmetic(Op op, Scalar type, std::vector<Expr> args, bool precise = false
   } else if (args.size() == 2 && !is_float(args[0]->type)) {
     if (Expr kept = unchanged_operand(op, args[0], args[1])) return kept;
   }
-  return node(op, type, std::move(args), {}, precise);
+  return node(op, type, std::move(args), std::monostate(), precise);
+}
+
+/// A braced list would copy each operand twice.
+Expr binary(Op op, const Expr& a, const Expr& b) {
+  std::vector<Expr> args(2);
+  args[0] = a;
+  args[1] = b;
+  return make(op, std::move(args));
+}
+
+/// Null where nothing changes, which spares the counting of references.
+Expr rewritten(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
+  std::vector<Expr> args;
+  for (size_t i = 0; i < expr->args.size(); ++i) {
+    Expr arg = rewritten(expr->args[i], rule);
+    if (!arg || arg == expr->args[i]) continue;
+    args.resize(expr->args.size());
+    args[i] = std::move(arg);
+  }
+  if (args.empty()) return rule(expr);
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (!args[i]) args[i] = expr->args[i];
+  }
+  // A node that folds into one of its operands has been through the rule already.
+  std::array<const ExprNode*, 3> operands{};
+  for (size_t i = 0; i < std::min(args.size(), operands.size()); ++i) operands.at(i) = args[i].get();
+  Expr rebuilt = with_args(expr, std::move(args));
+  if (std::ranges::count(operands, rebuilt.get()) != 0) return rebuilt;
+  Expr result = rule(rebuilt);
+  return result ? result : rebuilt;
 }
 
 }  // namespace
@@ -174,25 +211,25 @@ Expr with_args(const Expr& expr, std::vector<Expr> args) {
   return node(expr->op, expr->type, std::move(args), expr->payload);
 }
 
-Expr operator+(const Expr& a, const Expr& b) { return make(Op::add, {a, b}); }
-Expr operator-(const Expr& a, const Expr& b) { return make(Op::sub, {a, b}); }
-Expr operator*(const Expr& a, const Expr& b) { return make(Op::mul, {a, b}); }
-Expr operator/(const Expr& a, const Expr& b) { return make(Op::div, {a, b}); }
-Expr operator%(const Expr& a, const Expr& b) { return make(Op::mod, {a, b}); }
-Expr operator+(const Expr& a, int64_t b) { return a + integer(b, a->type); }
+Expr operator+(const Expr& a, const Expr& b) { return binary(Op::add, a, b); }
+Expr operator-(const Expr& a, const Expr& b) { return binary(Op::sub, a, b); }
+Expr operator*(const Expr& a, const Expr& b) { return binary(Op::mul, a, b); }
+Expr operator/(const Expr& a, const Expr& b) { return binary(Op::div, a, b); }
+Expr operator%(const Expr& a, const Expr& b) { return binary(Op::mod, a, b); }
+Expr operator+(const Expr& a, int64_t b) { return b == 0 && is_integer(a->type) ? a : a + integer(b, a->type); }
 Expr operator-(const Expr& a, int64_t b) { return a - integer(b, a->type); }
-Expr operator*(const Expr& a, int64_t b) { return a * integer(b, a->type); }
+Expr operator*(const Expr& a, int64_t b) { return b == 1 && is_integer(a->type) ? a : a * integer(b, a->type); }
 Expr operator/(const Expr& a, int64_t b) { return a / integer(b, a->type); }
 Expr operator%(const Expr& a, int64_t b) { return a % integer(b, a->type); }
-Expr less(const Expr& a, const Expr& b) { return make(Op::lt, {a, b}); }
-Expr at_most(const Expr& a, const Expr& b) { return make(Op::le, {a, b}); }
-Expr equals(const Expr& a, const Expr& b) { return make(Op::eq, {a, b}); }
-Expr both(const Expr& a, const Expr& b) { return make(Op::bit_and, {a, b}); }
-Expr either(const Expr& a, const Expr& b) { return make(Op::bit_or, {a, b}); }
+Expr less(const Expr& a, const Expr& b) { return binary(Op::lt, a, b); }
+Expr at_most(const Expr& a, const Expr& b) { return binary(Op::le, a, b); }
+Expr equals(const Expr& a, const Expr& b) { return binary(Op::eq, a, b); }
+Expr both(const Expr& a, const Expr& b) { return binary(Op::bit_and, a, b); }
+Expr either(const Expr& a, const Expr& b) { return binary(Op::bit_or, a, b); }
 Expr negation(const Expr& a) { return make(Op::bit_not, {a}); }
-Expr minimum(const Expr& a, const Expr& b) { return make(Op::min, {a, b}); }
-Expr maximum(const Expr& a, const Expr& b) { return make(Op::max, {a, b}); }
-Expr cdiv(const Expr& a, const Expr& b) { return make(Op::cdiv, {a, b}); }
+Expr minimum(const Expr& a, const Expr& b) { return binary(Op::min, a, b); }
+Expr maximum(const Expr& a, const Expr& b) { return binary(Op::max, a, b); }
+Expr cdiv(const Expr& a, const Expr& b) { return binary(Op::cdiv, a, b); }
 
 std::optional<int64_t> integer_value(const Expr& expr) {
   if (expr->op != Op::constant || is_float(expr->type)) return std::nullopt;
@@ -232,18 +269,8 @@ void each_node(const Expr& expr, const std::function<void(const Expr&)>& action)
 }
 
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
-  std::vector<Expr> args;
-  for (size_t i = 0; i < expr->args.size(); ++i) {
-    Expr arg = rewrite(expr->args[i], rule);
-    if (arg == expr->args[i]) continue;
-    if (args.empty()) args = expr->args;
-    args[i] = std::move(arg);
-  }
-  // A node that folds into one of its operands has been through the rule already.
-  const Expr rebuilt = args.empty() ? expr : with_args(expr, args);
-  if (std::find(args.begin(), args.end(), rebuilt) != args.end()) return rebuilt;
-  Expr result = rule(rebuilt);
-  return result ? result : rebuilt;
+  Expr result = rewritten(expr, rule);
+  return result ? result : expr;
 }
 
 Expr substitute(const Expr& expr, const Substitution& values) {

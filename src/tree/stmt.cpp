@@ -91,7 +91,7 @@ std::vector<const Block*> blocks_of(const Stmt& stmt) {
 void each_stmt(const Block& block, const std::function<void(const Stmt&)>& action) {
   for (const Stmt& stmt : block) {
     action(stmt);
-    for (const Block* inner : blocks_of(stmt)) each_stmt(*inner, action);
+    for (const Block* inner : blocks_of(const_cast<Stmt&>(stmt))) each_stmt(*inner, action);
   }
 }
 
