@@ -22,13 +22,15 @@ class SplitAxis {
 
   Expr of(const Expr& expr) const {
     if (!contains(expr->axes, axis_)) return expr;
-    return bounds_.simplified(rewrite(expr, [&](const Expr& part) { return is_axis(part) ? position_.expr() : nullptr; }));
+    return bounds_.simplified(
+        rewrite(expr, [&](const Expr& part) { return is_axis(part) ? position_.expr() : nullptr; }));
   }
 
   /// How fast a sum grows with `within`, and the rest of it. Nothing unless that is all that `within` does.
   std::optional<std::pair<int64_t, Linear>> slope_of(const Linear& sum) const {
     Linear split(sum.constant);
-    for (const auto& [atom, factor] : sum.terms) split = split.plus(is_axis(atom) ? position_ : Linear(of(atom)), factor);
+    for (const auto& [atom, factor] : sum.terms)
+      split = split.plus(is_axis(atom) ? position_ : Linear(of(atom)), factor);
     const Linear rest = split.without(within_);
     if (std::ranges::any_of(rest.terms, [&](const Linear::Term& term) { return varies(term.atom); })) return {};
     return std::pair{split.factor_of(within_), rest};
@@ -123,10 +125,7 @@ std::vector<Access> accesses_of(const Stmt& stmt) {
 std::optional<size_t> unit_dimension(const Tensor& tensor, Facts& facts) {
   if (tensor->role == Role::on_chip)
     return tensor->shape.empty() ? std::nullopt : std::optional(tensor->shape.size() - 1);
-  for (size_t d = tensor->strides.size(); d-- > 0;) {
-    if (facts.likely(equals(ref(tensor->strides[d]), integer(1)))) return d;
-  }
-  return std::nullopt;
+  return facts.unit_dimension(tensor);
 }
 
 Expr stride_of(const Tensor& tensor, size_t dimension, Facts& facts) {

@@ -15,10 +15,13 @@ Interval whole(Scalar type) {
 }
 
 std::optional<Interval> spanning(std::initializer_list<Wide> values) {
-  const auto [lo, hi] = std::minmax(values);
-  const Interval all = whole(Scalar::index);
-  if (lo < all.lo || hi > all.hi) return std::nullopt;
-  return Interval{static_cast<int64_t>(lo), static_cast<int64_t>(hi)};
+  Interval span{INT64_MAX, INT64_MIN};
+  for (const Wide value : values) {
+    const auto narrow = static_cast<int64_t>(value);
+    if (narrow != value) return std::nullopt;
+    span = {std::min(span.lo, narrow), std::max(span.hi, narrow)};
+  }
+  return span;
 }
 
 Wide floor_div(Wide a, Wide b) { return (a >= 0 ? a : a - b + 1) / b; }
@@ -28,9 +31,8 @@ bool is_atom_with_bounds(const Expr& expr) { return expr->op == Op::ref || expr-
 }  // namespace
 
 bool is_stable(const Expr& expr) {
-  return !any_node(expr, [](const Expr& part) {
-    return part->op > Op::native || (part->op == Op::ref && part->symbol()->is_mutable);
-  });
+  if (expr->op == Op::ref) return !expr->symbol()->is_mutable;
+  return expr->op <= Op::native && std::ranges::all_of(expr->args, is_stable);
 }
 
 Bounds::Bounds(Facts& facts, const Kernel& kernel) : facts_(facts) {
@@ -101,8 +103,9 @@ void Bounds::confine(const Expr& atom, const Expr& lo, const Expr& hi) {
   Known entry{0, Interval{least, beyond > least ? beyond - 1 : least}};
   if (is_stable(lo) && !may_wrap(lo)) entry.lower.emplace_back(lo);
   if (is_stable(hi) && !may_wrap(hi)) entry.upper.push_back(Linear(hi).plus(Linear(-1)));
-  entry.order = known(atom).order;
-  known(atom) = std::move(entry);
+  Known& place = known(atom);
+  entry.order = place.order;
+  place = std::move(entry);
 }
 
 void Bounds::assume(const Expr& condition) {

@@ -1,6 +1,21 @@
 #include "analysis/effects.h"
 
 namespace tilec {
+namespace {
+
+template <class Action>
+void each_part(const Expr& expr, const Action& action) {
+  action(*expr);
+  for (const Expr& arg : expr->args) each_part(arg, action);
+}
+
+/// Every node of a statement's own expressions. Most passes ask, and often, so this copies none.
+template <class Action>
+void each_part(const Stmt& stmt, const Action& action) {
+  for (const Expr* expr : exprs_of(const_cast<Stmt&>(stmt))) each_part(*expr, action);
+}
+
+}  // namespace
 
 std::vector<Symbol> symbols_bound(const Stmt& stmt) {
   const auto of_range = [](const Range& range) {
@@ -34,12 +49,27 @@ Axes domain_of(const Stmt& stmt) {
 }
 
 void each_symbol_read(const Stmt& stmt, const std::function<void(const Symbol&)>& action) {
-  for (const Expr& expr : exprs_of(stmt)) {
-    each_node(expr, [&](const Expr& part) {
-      if (const auto* symbol = std::get_if<Symbol>(&part->payload)) action(*symbol);
-    });
-  }
+  each_part(stmt, [&](const ExprNode& part) {
+    if (const auto* symbol = std::get_if<Symbol>(&part.payload)) action(*symbol);
+  });
   if (const auto* product = stmt.as<Product>()) action(product->sum);
+}
+
+Writes::Writes(const Block& block) {
+  for (const Stmt& stmt : block) add(stmt);
+}
+
+void Writes::add(const Stmt& stmt) {
+  if (const auto* assign = stmt.as<Assign>()) assigned.insert(assign->symbol);
+  if (const auto* product = stmt.as<Product>()) assigned.insert(product->sum);
+  if (const auto* store = stmt.as<Store>()) stored.insert(store->tensor);
+  if (const auto* atomic = stmt.as<Atomic>()) stored.insert(atomic->tensor);
+  const bool broke = breaks;
+  breaks |= stmt.as<Break>() != nullptr;
+  for (const Block* inner : blocks_of(stmt)) {
+    for (const Stmt& nested : *inner) add(nested);
+  }
+  if (stmt.as<While>() || stmt.as<For>() || stmt.as<Loop>()) breaks = broke;
 }
 
 Effects::Effects(const Block& block) {
@@ -47,23 +77,21 @@ Effects::Effects(const Block& block) {
 }
 
 void Effects::add(const Stmt& stmt) {
-  for (const Expr& expr : exprs_of(stmt)) {
-    each_node(expr, [&](const Expr& part) {
-      if (const auto* symbol = std::get_if<Symbol>(&part->payload)) read.insert(*symbol);
-      if (part->op == Op::load) loaded.insert(part->tensor());
-    });
-  }
-  for (const Symbol& symbol : symbols_bound(stmt)) bound.insert(symbol);
-  if (const auto* assign = stmt.as<Assign>()) assigned.insert(assign->symbol);
-  if (const auto* product = stmt.as<Product>()) assigned.insert(product->sum), read.insert(product->sum);
-  if (const auto* store = stmt.as<Store>()) stored.insert(store->tensor);
-  if (const auto* atomic = stmt.as<Atomic>()) stored.insert(atomic->tensor), loaded.insert(atomic->tensor);
-  const bool broke = breaks;
-  breaks |= stmt.as<Break>() != nullptr;
+  Writes::add(stmt);
+  add_reads(stmt);
+}
+
+void Effects::add_reads(const Stmt& stmt) {
+  each_part(stmt, [&](const ExprNode& part) {
+    if (const auto* symbol = std::get_if<Symbol>(&part.payload)) read.insert(*symbol);
+    if (part.op == Op::load) loaded.insert(part.tensor());
+  });
+  for (Symbol& symbol : symbols_bound(stmt)) bound.insert(std::move(symbol));
+  if (const auto* product = stmt.as<Product>()) read.insert(product->sum);
+  if (const auto* atomic = stmt.as<Atomic>()) loaded.insert(atomic->tensor);
   for (const Block* inner : blocks_of(stmt)) {
-    for (const Stmt& nested : *inner) add(nested);
+    for (const Stmt& nested : *inner) add_reads(nested);
   }
-  if (stmt.as<While>() || stmt.as<For>() || stmt.as<Loop>()) breaks = broke;
 }
 
 bool Effects::changes(const Expr& expr) const {
@@ -94,7 +122,7 @@ void edit_exprs(Stmt& stmt, const std::function<Expr(const Expr&)>& edit) {
 }
 
 void append(Block& to, Block from) {
-  for (Stmt& stmt : from) to.push_back(std::move(stmt));
+  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
 }
 
 }  // namespace tilec

@@ -20,10 +20,21 @@ Axes domain_of(const Stmt& stmt);
 void each_symbol_read(const Stmt& stmt, const std::function<void(const Symbol&)>& action);
 
 /// Of statements with all that is inside them. Never iterate over these sets where the order could show.
-struct Effects {
-  Symbols read, assigned, bound;
-  Tensors loaded, stored;
+struct Writes {
+  Symbols assigned;
+  Tensors stored;
   bool breaks = false;  // may leave a loop that lies outside
+
+  Writes() = default;
+  explicit Writes(const Stmt& stmt) { add(stmt); }
+  explicit Writes(const Block& block);
+  void add(const Stmt& stmt);
+};
+
+/// The rest too, which takes far longer to gather.
+struct Effects : Writes {
+  Symbols read, bound;
+  Tensors loaded;
 
   Effects() = default;
   explicit Effects(const Stmt& stmt) { add(stmt); }
@@ -32,6 +43,9 @@ struct Effects {
 
   /// Whether running these statements could change the value of an expression.
   bool changes(const Expr& expr) const;
+
+ private:
+  void add_reads(const Stmt& stmt);
 };
 
 template <class Set>

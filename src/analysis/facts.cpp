@@ -92,6 +92,16 @@ void Facts::prefer(const Expr& condition) {
   if (closed->op != Op::constant && evaluate(closed, sample_).i != 0) preferences_.push_back(closed);
 }
 
+std::optional<size_t> Facts::unit_dimension(const Tensor& tensor) {
+  if (const auto found = unit_dimensions_.find(tensor); found != unit_dimensions_.end()) return found->second;
+  if (!knows(ref(tensor->address))) return std::nullopt;
+  std::optional<size_t> unit;
+  for (size_t d = tensor->strides.size(); !unit && d-- > 0;) {
+    if (likely(equals(ref(tensor->strides[d]), integer(1)))) unit = d;
+  }
+  return unit_dimensions_[tensor] = unit;
+}
+
 Tensor Facts::first_aligned_like(const Tensor& tensor) {
   for (const Tensor& other : tensors_) {
     if (other->address == tensor->address) break;

@@ -43,6 +43,9 @@ class Facts {
   /// Notes a condition outside which the variant gives the same results as another one would, but later.
   void prefer(const Expr& condition);
 
+  /// The last dimension of a tensor in memory whose stride is likely 1.
+  std::optional<size_t> unit_dimension(const Tensor& tensor);
+
   /// The first argument whose elements lie just as this tensor's do against 16-byte boundaries.
   Tensor first_aligned_like(const Tensor& tensor);
 
@@ -64,6 +67,7 @@ class Facts {
   Substitution definitions_;  // over the arguments alone
   std::unordered_map<Symbol, bool> is_extent_;
   std::unordered_map<Symbol, std::pair<int64_t, int64_t>> ranges_;
+  std::unordered_map<Tensor, std::optional<size_t>> unit_dimensions_;
   ExprMap<bool> assumed_, chosen_;
   std::vector<Expr> assumptions_, choices_, preferences_, useful_sizes_;
 };

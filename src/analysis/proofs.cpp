@@ -35,7 +35,8 @@ class Bounds::Search {
 
   static void add(Sum& sum, int64_t& to, int64_t a, int64_t b) {
     int64_t product = 0;
-    sum.is_lost |= __builtin_mul_overflow(a, b, &product) || __builtin_add_overflow(to, product, &to) || to == INT64_MIN;
+    sum.is_lost |=
+        __builtin_mul_overflow(a, b, &product) || __builtin_add_overflow(to, product, &to) || to == INT64_MIN;
   }
 
   Sum plus(Sum sum, const Linear& other, int64_t times) {
@@ -154,7 +155,9 @@ bool Bounds::proves(const Expr& condition, const Expr& given) {
     const std::optional<Linear> slack = part->axes.empty() || may_wrap(part) ? std::nullopt : slack_of(part);
     return slack && std::any_of(given_.begin(), given_.end(), [&](const Linear& premise) {
              const Linear spare = slack->plus(premise, -1);
-             return std::ranges::all_of(spare.terms, [](const Linear::Term& term) { return term.atom->axes.empty(); }) && Search(*this).is_not_negative(spare);
+             return std::ranges::all_of(spare.terms,
+                                        [](const Linear::Term& term) { return term.atom->axes.empty(); }) &&
+                    Search(*this).is_not_negative(spare);
            });
   };
   const std::vector<Expr> parts = conjuncts(condition);

@@ -1,5 +1,6 @@
 // `tilec emit`
 #include <algorithm>
+#include <bit>
 #include <future>
 
 #include "cli/job.h"
@@ -90,8 +91,10 @@ class Family {
   Alternatives for_dense(std::launch policy) const {
     Variant any_size = translate(Assume::layout);
     std::vector<std::future<Alternatives>> pending;
-    for (int64_t power = shortest_row; power <= longest_row && gains_from_short_rows(any_size); power *= 2) {
-      pending.push_back(std::async(policy, &Family::for_rows_from, this, power));
+    for (int64_t length = shortest_row; length <= longest_row && gains_from_short_rows(any_size);) {
+      pending.push_back(std::async(policy, &Family::for_rows_of, this, length));
+      // A row costs as much as the longest that its variant could hold, so all but the long ones go up in quarters.
+      length += length < long_row ? static_cast<int64_t>(std::bit_floor<uint64_t>(length)) / 4 : length;
     }
     Alternatives all;
     for (std::future<Alternatives>& some : pending) std::ranges::move(some.get(), std::back_inserter(all));
@@ -104,18 +107,15 @@ class Family {
  private:
   static constexpr int64_t shortest_row = 1 << 10, long_row = 1 << 14, longest_row = 1 << 17;
 
-  /// From one power of two up to the next. A row costs as much as the longest that its variant could hold, so
-  /// all but the long ones go up in quarters.
-  Alternatives for_rows_from(int64_t power) const {
-    const int64_t step = power < long_row ? power / 4 : power;
-    Alternatives all;
+  Alternatives for_rows_of(int64_t length) const {
     jit::Recipe recipe = subject_.recipe;
-    for (recipe.row_length = power; recipe.row_length < 2 * power; recipe.row_length += step) {
-      const Family sized = with(recipe);
-      Variant variant = sized.translate(Assume::sizes);
-      if (gains_from_short_rows(variant)) all.push_back(sized.alternative(std::move(variant)));
-    }
-    return all;
+    recipe.row_length = length;
+    const bool may_pin = subject_.function.declaration().is_tunable;
+    const Family sized = may_pin ? with(recipe) : Family(*job_, {subject_.function, recipe}, checked_, *target_);
+    Variant variant = sized.translate(Assume::sizes);
+    Alternatives one;
+    if (gains_from_short_rows(variant)) one.push_back(sized.alternative(std::move(variant)));
+    return one;
   }
 
   /// For other sizes, a schedule may pin other parameters. Where none does, the variants share their symbols, so that

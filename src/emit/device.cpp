@@ -30,21 +30,26 @@ bool is_one_liner(const Block& block) {
          (block[0].as<Assign>() != nullptr || block[0].as<Call>() != nullptr || block[0].as<Break>() != nullptr);
 }
 
-}  // namespace
+class FunctionPrinter {
+ public:
+  explicit FunctionPrinter(Writer& out) : out_(out) {}
 
-bool starts_early(const Launch& launch) {
-  return std::ranges::any_of(launch.body, [](const Stmt& stmt) {
-    const auto* call = stmt.as<Call>();
-    return call != nullptr && call->primitive->op == Op::primitive &&
-           call->primitive->primitive().name == "follow_earlier_launch";
-  });
-}
+  std::string print(const Launch& launch, const Target& target, const std::string& entry, const std::string& guard);
 
-std::string DevicePrinter::add(const Launch& launch, const Target& target, const std::string& stem,
-                               const std::string& guard) {
-  define_functions(launch.body);
-  std::string entry = out_.names().fresh(stem + "_kernel");
-  out_.names().open();
+ private:
+  std::string declaration(const Parameter& parameter);
+  void statement(const Stmt& stmt);
+  std::optional<std::string> one_liner(const Stmt& stmt);
+  void controlled(const std::string& head, const Block& body);
+  void nested(const Block& block);
+  void branch(const If& first);
+  void loop(const Loop& loop);
+
+  Writer& out_;
+};
+
+std::string FunctionPrinter::print(const Launch& launch, const Target& target, const std::string& entry,
+                                   const std::string& guard) {
   std::vector<std::string> parameters;
   parameters.reserve(launch.parameters.size());
   for (const Parameter& parameter : launch.parameters) parameters.push_back(declaration(parameter));
@@ -67,29 +72,10 @@ std::string DevicePrinter::add(const Launch& launch, const Target& target, const
     head(1, 1, " {}");
     out_.line("#endif");
   }
-  out_.names().close();
-  return entry;
+  return out_.take_code();
 }
 
-void DevicePrinter::comment(const std::string& words) { out_.line(words.empty() ? "" : as_comment("// " + words)); }
-
-std::string DevicePrinter::source() {
-  std::string code;
-  for (const std::string& definition : out_.exprs().definitions()) code += '\n' + definition;
-  code += out_.code();
-  return text("{}\nnamespace tilec_device {{\n{}{}\n}}  // namespace tilec_device\n",
-              vendor_ == Vendor::amd ? amd_warnings : nvidia_warnings,
-              Library::of(platform_of(vendor_)).needed_by(code), code);
-}
-
-void DevicePrinter::define_functions(const Block& body) {
-  const std::function<void(const Expr&)> define = [&](const Expr& expr) { out_.exprs().define_functions(expr); };
-  each_stmt(body, [&](const Stmt& stmt) {
-    for (const Expr& expr : exprs_of(stmt)) each_node(expr, define);
-  });
-}
-
-std::string DevicePrinter::declaration(const Parameter& parameter) {
+std::string FunctionPrinter::declaration(const Parameter& parameter) {
   if (parameter.kind == Parameter::Kind::pointer) {
     const Tensor& tensor = parameter.tensor;
     return text("{}{}* {}", tensor->role == Role::input ? "const " : "",
@@ -101,13 +87,13 @@ std::string DevicePrinter::declaration(const Parameter& parameter) {
   return text("{} {}", type, out_.names().declare(parameter.symbol));
 }
 
-void DevicePrinter::nested(const Block& block) {
+void FunctionPrinter::nested(const Block& block) {
   out_.open();
   for (const Stmt& stmt : block) statement(stmt);
   out_.close();
 }
 
-void DevicePrinter::statement(const Stmt& stmt) {
+void FunctionPrinter::statement(const Stmt& stmt) {
   out_.cite(stmt.where);
   if (const std::optional<std::string> line = one_liner(stmt)) {
     out_.line(*line);
@@ -131,7 +117,7 @@ void DevicePrinter::statement(const Stmt& stmt) {
   }
 }
 
-std::optional<std::string> DevicePrinter::one_liner(const Stmt& stmt) {
+std::optional<std::string> FunctionPrinter::one_liner(const Stmt& stmt) {
   if (const auto* assign = stmt.as<Assign>()) {
     const Expr target = assign->position ? element(assign->symbol, assign->position) : ref(assign->symbol);
     return out_.exprs().assignment(target, assign->value) + ';';
@@ -142,10 +128,10 @@ std::optional<std::string> DevicePrinter::one_liner(const Stmt& stmt) {
 }
 
 /// A head such as `if (c)` with its body, on one line if they are short.
-void DevicePrinter::controlled(const std::string& head, const Block& body) {
+void FunctionPrinter::controlled(const std::string& head, const Block& body) {
   const std::optional<std::string> line = body.size() == 1 ? one_liner(body[0]) : std::nullopt;
   if (line && head.size() + line->size() < longest_shared_line) {
-    out_.line(text("{} {}", head, *line));
+    out_.line(head + ' ' + *line);
     return;
   }
   out_.line(head + " {");
@@ -153,7 +139,7 @@ void DevicePrinter::controlled(const std::string& head, const Block& body) {
   out_.line("}");
 }
 
-void DevicePrinter::branch(const If& first) {
+void FunctionPrinter::branch(const If& first) {
   const std::string head = text("if ({})", out_.exprs().typed(first.condition));
   if (first.otherwise.empty()) {
     if (is_one_liner(first.then)) out_.cite(first.then[0].where);
@@ -179,7 +165,7 @@ void DevicePrinter::branch(const If& first) {
   out_.line("}");
 }
 
-void DevicePrinter::loop(const Loop& loop) {
+void FunctionPrinter::loop(const Loop& loop) {
   ExprPrinter& exprs = out_.exprs();
   if (is_one_liner(loop.body)) out_.cite(loop.body[0].where);
   if (loop.unroll != 0) out_.line(loop.unroll < 0 ? "#pragma unroll" : text("#pragma unroll {}", loop.unroll));
@@ -191,6 +177,40 @@ void DevicePrinter::loop(const Loop& loop) {
   const std::string condition = exprs.typed(less(ref(loop.index), loop.to));
   controlled(text("for ({} {} = {}; {}; {})", type_name(loop.index->type), index, from, condition, step), loop.body);
   out_.names().close();
+}
+
+}  // namespace
+
+bool starts_early(const Launch& launch) {
+  return std::ranges::any_of(launch.body, [](const Stmt& stmt) {
+    const auto* call = stmt.as<Call>();
+    return call != nullptr && call->primitive->op == Op::primitive &&
+           call->primitive->primitive().name == "follow_earlier_launch";
+  });
+}
+
+std::string DevicePrinter::add(const Launch& launch, const Target& target, const std::string& stem,
+                               const std::string& guard) {
+  const std::function<void(const Expr&)> define = [&](const Expr& expr) { outside_.exprs().define_functions(expr); };
+  each_stmt(launch.body, [&](const Stmt& stmt) {
+    for (const Expr& expr : exprs_of(stmt)) each_node(expr, define);
+  });
+  std::string entry = outside_.names().fresh(stem + "_kernel");
+  functions_.push_back(std::async(policy_, [&launch, &target, entry, guard, out = outside_.hand_over()] {
+    return FunctionPrinter(*out).print(launch, target, entry, guard);
+  }));
+  return entry;
+}
+
+void DevicePrinter::comment(const std::string& words) { outside_.line(words.empty() ? "" : as_comment("// " + words)); }
+
+std::string DevicePrinter::source() {
+  std::string code;
+  for (const std::string& definition : outside_.exprs().definitions()) code += '\n' + definition;
+  for (std::future<std::string>& function : functions_) code += function.get();
+  code += outside_.code();
+  std::string source = text("{}\nnamespace tilec_device {{\n", vendor_ == Vendor::amd ? amd_warnings : nvidia_warnings);
+  return source + Library::of(platform_of(vendor_)).needed_by(code) + code + "\n}  // namespace tilec_device\n";
 }
 
 DeviceSource print_device(const Kernel& kernel, const Target& target, const PrintOptions& options) {

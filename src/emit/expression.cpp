@@ -123,6 +123,7 @@ ExprPrinter::Code ExprPrinter::print(const Expr& expr) {
 }
 
 ExprPrinter::Code ExprPrinter::print_loosely(const Expr& expr) {
+  if (!is_constant(expr)) return print(expr);
   const int64_t value = integer_value(expr).value_or(std::numeric_limits<int64_t>::max());
   const int64_t limit = highest(Scalar::i32).i;
   const bool fits_int = is_integer(expr->type) && value <= limit && value >= (is_signed(expr->type) ? -limit : 0);
@@ -136,7 +137,7 @@ ExprPrinter::Code ExprPrinter::literal(Scalar type, Number value) {
   const std::string_view length = bits_of(type) == 64 ? "ll" : "";
   if (!is_signed(type)) return {text("{}u{}", static_cast<uint64_t>(value.i), length)};
   if (value.i == lowest(type).i) return {text("{}{} - 1", value.i + 1, length), Level::sum};
-  return {text("{}{}", value.i, length), value.i < 0 ? Level::unary : Level::postfix};
+  return {std::to_string(value.i).append(length), value.i < 0 ? Level::unary : Level::postfix};
 }
 
 ExprPrinter::Code ExprPrinter::float_literal(Scalar type, double value) {
@@ -211,16 +212,20 @@ ExprPrinter::Code ExprPrinter::infix(const Infix& parts) {
   const Level level = parts.level;
   const bool is_bitwise = level >= Level::bit_or && level <= Level::bit_and;
   // Besides what precedence needs, the parentheses that compilers and readers ask for.
-  const auto spelled = [&](const Code& operand, bool is_left) {
+  std::string code;
+  const auto spell = [&](const Code& operand, bool is_left) {
     const bool chains = operand.level == level && level != Level::comparison && (is_left || level < Level::bit_or);
     const bool is_unclear = (level == Level::logical_or && operand.level == Level::logical_and) ||
                             ((is_bitwise || level == Level::shift) && operand.level == Level::sum) ||
                             (is_bitwise && operand.level < Level::shift) ||
                             (level == Level::comparison && operand.text.starts_with('!'));
-    return chains || (operand.level > level && !is_unclear) ? operand.text : "(" + operand.text + ")";
+    const bool is_bare = chains || (operand.level > level && !is_unclear);
+    code.append(is_bare ? 0 : 1, '(').append(operand.text).append(is_bare ? 0 : 1, ')');
   };
-  const Code left = level == Level::shift ? print(parts.left) : print_loosely(parts.left);
-  return {text("{} {} {}", spelled(left, true), parts.sign, spelled(print_loosely(parts.right), false)), level};
+  spell(level == Level::shift ? print(parts.left) : print_loosely(parts.left), true);
+  code.append(1, ' ').append(parts.sign).append(1, ' ');
+  spell(print_loosely(parts.right), false);
+  return {std::move(code), level};
 }
 
 ExprPrinter::Code ExprPrinter::prefix(char sign, const Expr& operand) {
@@ -238,10 +243,9 @@ ExprPrinter::Code ExprPrinter::conditional(const Expr& expr) {
 }
 
 ExprPrinter::Code ExprPrinter::call(std::string_view function, const std::vector<Expr>& arguments) {
-  std::vector<std::string> texts;
-  texts.reserve(arguments.size());
-  for (const Expr& argument : arguments) texts.push_back(typed(argument));
-  return {text("{}({})", function, join(texts))};
+  std::string code = std::string(function) + '(';
+  for (const Expr& argument : arguments) code.append(&argument == arguments.data() ? "" : ", ").append(typed(argument));
+  return {std::move(code) + ')'};
 }
 
 ExprPrinter::Code ExprPrinter::integer_function(const Expr& expr) {

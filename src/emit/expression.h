@@ -18,6 +18,7 @@ class ExprPrinter {
  public:
   ExprPrinter(Platform platform, const PrintOptions& options, Names& names)
       : platform_(platform), options_(options), names_(&names) {}
+  ExprPrinter(ExprPrinter other, Names& names) : ExprPrinter(std::move(other)) { names_ = &names; }
 
   /// C++ of exactly the expression's type.
   std::string typed(const Expr& expr);

@@ -33,8 +33,8 @@ size_t best_break(std::string_view code, size_t room) {
       if (code[i] == '\\') ++i;
       continue;
     }
-    if (std::string_view("([{").find(code[i]) != std::string_view::npos) ++depth;
-    if (std::string_view(")]}").find(code[i]) != std::string_view::npos) --depth;
+    if (code[i] == '(' || code[i] == '[' || code[i] == '{') ++depth;
+    if (code[i] == ')' || code[i] == ']' || code[i] == '}') --depth;
     for (size_t rank = 0; code[i] == ' ' && rank < signs.size(); ++rank) {
       if (!code.substr(0, i).ends_with(signs[rank]) || std::pair(depth, rank) > best_cost) continue;
       best = i;
@@ -45,6 +45,14 @@ size_t best_break(std::string_view code, size_t room) {
 }
 
 }  // namespace
+
+Writer::Writer(const Writer& other, std::string code)
+    : names_(other.names_),
+      exprs_(other.exprs_, names_),
+      code_(std::move(code)),
+      has_line_info_(other.has_line_info_) {}
+
+std::unique_ptr<Writer> Writer::hand_over() { return std::unique_ptr<Writer>(new Writer(*this, take_code())); }
 
 void Writer::line(std::string_view content) {
   const bool is_directive = content.starts_with('#');

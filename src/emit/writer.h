@@ -1,6 +1,8 @@
 // Indented lines of C++, with the names that are in scope at each.
 #pragma once
 
+#include <utility>
+
 #include "emit/expression.h"
 
 namespace tilec {
@@ -18,6 +20,10 @@ class Writer {
   Names& names() { return names_; }
   ExprPrinter& exprs() { return exprs_; }
   const std::string& code() const { return code_; }
+  std::string take_code() { return std::exchange(code_, {}); }
+
+  /// A writer that takes the code so far and goes on by itself, with a copy of the names.
+  std::unique_ptr<Writer> hand_over();
 
   /// A statement that is too long for the page goes on over further lines.
   void line(std::string_view content);
@@ -36,6 +42,8 @@ class Writer {
   void let(const Let& let);
 
  private:
+  Writer(const Writer& other, std::string code);
+
   Names names_;
   ExprPrinter exprs_;
   std::string code_;

@@ -97,6 +97,7 @@ class Loader {
 Declaration declaration_of(const KernelSyntax& kernel) {
   Declaration declaration{kernel.name.text};
   for (const ParameterSyntax& parameter : kernel.parameters) declaration.parameters.push_back(parameter.name.text);
+  declaration.is_tunable = std::ranges::any_of(kernel.parameters, &ParameterSyntax::is_tunable);
   for (const SlotSyntax& slot : kernel.slots) {
     declaration.slots.push_back(
         {slot.name.text, slot.type.shape.has_value(), slot.is_output, slot.is_inout, slot.is_optional});

@@ -32,6 +32,7 @@ struct Declaration {
   std::string name;
   std::vector<std::string> parameters;  // compile-time ones
   std::vector<Slot> slots;              // inputs, then outputs
+  bool is_tunable = false;              // a schedule may pin one of its parameters
 };
 
 /// A compile-time parameter in one use of its kernel, with its values as source text.

@@ -83,7 +83,7 @@ void batch(Stmt& stmt, const Tensors& stored, Block& out) {
 
 void batch_trips(Kernel& kernel, const Context&) {
   each_launch(kernel, [&](Launch& launch) {
-    const Tensors stored = Effects(launch.body).stored;
+    const Tensors stored = Writes(launch.body).stored;
     each_block(launch.body, [&](Block& block) {
       Block out;
       for (Stmt& stmt : block) {

@@ -20,7 +20,7 @@ class Chainer {
       if (blocks_of(stmt).empty() && !stmt.as<Fold>())
         edit_exprs(stmt, [&](const Expr& expr) { return rewrite(expr, [&](const Expr& sum) { return joined(sum); }); });
       // A dot's loads may not move past a store.
-      if (!Effects(stmt).stored.empty()) movable_.clear();
+      if (!Writes(stmt).stored.empty()) movable_.clear();
       if (const auto* let = stmt.as<Let>(); let != nullptr && !let->symbol->is_mutable) note(*let);
       out_.push_back(std::move(stmt));
     }

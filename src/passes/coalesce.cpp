@@ -16,7 +16,7 @@ Symbol copied_by(const Stmt& stmt) {
 
 class Coalescer {
  public:
-  explicit Coalescer(const Block& body) : assigned_(Effects(body).assigned) {
+  explicit Coalescer(const Block& body) : assigned_(Writes(body).assigned) {
     each_stmt(body, [&](const Stmt& stmt) {
       if (stmt.as<Let>() || stmt.as<Array>()) layouts_[symbols_bound(stmt)[0]] = stmt.layout;
       if (const auto* product = stmt.as<Product>(); product != nullptr && product->a->op == Op::ref)

@@ -22,7 +22,7 @@ constexpr int kSlotAlignment = 128;  // in bytes
 class Feeder {
  public:
   Feeder(const Launch& launch, const BlockSchedule& schedule, Bounds& bounds)
-      : schedule_(schedule), bounds_(bounds), producer_(launch.body), stored_(Effects(launch.body).stored) {}
+      : schedule_(schedule), bounds_(bounds), producer_(launch.body), stored_(Writes(launch.body).stored) {}
 
   void visit(Block& block) {
     for (Stmt& stmt : block) {

@@ -107,7 +107,7 @@ const Stmt* Lowering::hold_fragments(const Loop& loop, Block& out) {
   const Stmt& stmt = *std::ranges::find_if(loop.body, is_product);
   const Product& product = *stmt.as<Product>();
   const Effects trip(loop.body);
-  const auto assigns_sum = [&](const Stmt& other) { return Effects(other).assigned.contains(product.sum); };
+  const auto assigns_sum = [&](const Stmt& other) { return Writes(other).assigned.contains(product.sum); };
   if (product.instruction->is_asynchronous() || !product.instruction->primitive || product.a->op == Op::ref ||
       bytes_of(product.a->type) > 4 || trip.bound.contains(product.sum) || count_uses(loop.body).at(product.sum) != 1 ||
       std::ranges::count_if(loop.body, assigns_sum) != 1) {

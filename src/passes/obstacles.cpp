@@ -12,7 +12,7 @@ constexpr int64_t kShortScan = 256;
 
 class Finder {
  public:
-  explicit Finder(const Block& body) : uses_(count_uses(body)), stored_(Effects(body).stored) { walk(body); }
+  explicit Finder(const Block& body) : uses_(count_uses(body)), stored_(Writes(body).stored) { walk(body); }
 
   std::unordered_map<Axis, Obstacle> obstacles;
 
@@ -52,7 +52,7 @@ class Finder {
         stores_.end())
       return true;
     if (loops_.size() > snapshot.loop_depth && loops_[snapshot.loop_depth].contains(tensor)) return true;
-    return Effects(reader).stored.contains(tensor) && !overwrites_only_itself(reader, snapshot);
+    return Writes(reader).stored.contains(tensor) && !overwrites_only_itself(reader, snapshot);
   }
 
   void follow_loads(const Stmt& stmt) {
@@ -112,7 +112,7 @@ class Finder {
         }
       }
       const bool is_loop = stmt.as<For>() || stmt.as<While>();
-      if (is_loop) loops_.push_back(Effects(stmt).stored);
+      if (is_loop) loops_.push_back(Writes(stmt).stored);
       if (blocks_of(stmt).empty()) follow_loads(stmt);
       for (const Block* inner : blocks_of(stmt)) walk(*inner);
       if (is_loop) loops_.pop_back();

@@ -249,7 +249,7 @@ void defer_products(Block& block) {
   Block out;
   for (Stmt& stmt : block) {
     const auto* loop = stmt.as<Loop>();
-    if (loop == nullptr || Effects(loop->body).breaks || !Deferrer(stmt).defer(out)) out.push_back(std::move(stmt));
+    if (loop == nullptr || Writes(loop->body).breaks || !Deferrer(stmt).defer(out)) out.push_back(std::move(stmt));
   }
   block = std::move(out);
 }
@@ -266,7 +266,7 @@ void start_sums_in_loops(Block& block, Facts& facts) {
     };
     const auto user = std::find_if(block.begin() + static_cast<ptrdiff_t>(i) + 1, block.end(), touches);
     auto* loop = user == block.end() ? nullptr : user->as<Loop>();
-    if (loop == nullptr || Effects(loop->body).breaks) continue;
+    if (loop == nullptr || Writes(loop->body).breaks) continue;
     const auto first = std::find_if(loop->body.begin(), loop->body.end(), touches);
     auto* product = first->as<Product>();
     if (product == nullptr || !product->instruction->is_asynchronous() || mentions(product->a, sum)) continue;

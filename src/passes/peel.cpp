@@ -138,7 +138,7 @@ void peel_loops(Kernel& kernel, const Context& context) {
     Block out;
     for (Stmt& stmt : block) {
       const auto* loop = stmt.as<Loop>();
-      if (loop != nullptr && !loop->deals_runs && !Effects(loop->body).breaks &&
+      if (loop != nullptr && !loop->deals_runs && !Writes(loop->body).breaks &&
           (has_products(*loop) || is_innermost(*loop))) {
         Peeler(stmt, bounds).peel(out);
       } else {

@@ -22,7 +22,7 @@ bool may_repeat_elements(const Parallel& parallel, const Axis& axis, Facts& fact
     may &= !stmt.as<Atomic>() && !stmt.as<Print>() && !contains(combined_axes(stmt), axis);
     // One block's first store to an element might land after the other's last.
     if (const auto* store = stmt.as<Store>()) may &= stored.insert(store->tensor).second;
-    if (stmt.as<For>() || stmt.as<While>()) may &= Effects(stmt).stored.empty();
+    if (stmt.as<For>() || stmt.as<While>()) may &= Writes(stmt).stored.empty();
     for (const Access& access : accesses_of(stmt)) accesses.push_back(access);
   });
   for (const Access& access : accesses) {

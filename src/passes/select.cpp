@@ -55,7 +55,7 @@ class Selector {
       : context_(context),
         schedule_(context.schedule.at(launch.number)),
         copier_(launch, context, bounds),
-        stored_(Effects(launch.body).stored) {
+        stored_(Writes(launch.body).stored) {
     survey(launch.body, 0);
     for (const auto& [dot, depth] : dots_) plan(dot, depth);
   }

@@ -69,7 +69,7 @@ Block narrow_picked_indices(Fold& fold, const Span& where, Bounds& bounds) {
 class Simplifier {
  public:
   Simplifier(Bounds& bounds, bool is_tiled, const Block& whole)
-      : bounds_(bounds), is_tiled_(is_tiled), stored_(Effects(whole).stored) {
+      : bounds_(bounds), is_tiled_(is_tiled), stored_(Writes(whole).stored) {
     survey(whole);
     if (is_tiled) find_addressing(whole);
   }

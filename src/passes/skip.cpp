@@ -66,7 +66,7 @@ int operations_in(const Expr& expr) {
 class Skipper {
  public:
   Skipper(const Block& body, Bounds& bounds)
-      : bounds_(bounds), uses_(count_uses(body)), assigned_(Effects(body).assigned) {}
+      : bounds_(bounds), uses_(count_uses(body)), assigned_(Writes(body).assigned) {}
 
   void skip(Block& block) {
     multiplies_ = std::any_of(block.begin(), block.end(), [](const Stmt& stmt) { return stmt.as<Product>(); });
@@ -77,7 +77,8 @@ class Skipper {
         block.pop_back();
       }
     }
-    block.assign(reversed.rbegin(), reversed.rend());
+    std::ranges::reverse(reversed);
+    block = std::move(reversed);
   }
 
  private:

@@ -18,7 +18,7 @@
 
 namespace tilec {
 
-ProducerView::ProducerView(const Block& body) : stored_(Effects(body).stored) {
+ProducerView::ProducerView(const Block& body) : stored_(Writes(body).stored) {
   for (size_t before = SIZE_MAX; before != hidden_.size();) {
     before = hidden_.size();
     hide(body, true);
@@ -35,7 +35,7 @@ bool ProducerView::sees(const Expr& expr) const {
 bool ProducerView::follows(const Stmt& control) const {
   const std::vector<Expr> exprs = exprs_of(control);
   const auto* loop = control.as<Loop>();
-  return !control.as<While>() && (loop == nullptr || !Effects(loop->body).breaks) &&
+  return !control.as<While>() && (loop == nullptr || !Writes(loop->body).breaks) &&
          std::all_of(exprs.begin(), exprs.end(), [&](const Expr& expr) { return sees(expr); });
 }
 

@@ -346,7 +346,7 @@ const char* obstacle_to_splitting(const Parallel& parallel, const Axis& axis, bo
         (atomic != nullptr && (!stored.insert(atomic->tensor).second || effects.read.contains(atomic->old)));
     const bool reads_atomics =
         let != nullptr && let->value->op == Op::load && effects.stored.contains(let->value->tensor());
-    const bool repeats = (stmt.as<For>() || stmt.as<While>()) && !Effects(stmt).stored.empty();
+    const bool repeats = (stmt.as<For>() || stmt.as<While>()) && !Writes(stmt).stored.empty();
     if (is_ordered || reads_atomics || repeats || stmt.as<Print>())
       obstacle = "is in a block that prints, or whose accesses have an order";
   });
@@ -372,7 +372,7 @@ bool may_scatter(const Parallel& parallel, const Axis& split, const Facts& facts
     each_stmt({stmt},
               [&](const Stmt& inner) { multiplies |= inner.as<Let>() && inner.as<Let>()->value->op == Op::dot; });
     const bool suits = reduces(stmt, split) ? depths[i] == 1 && without(symbols_bound(stmt)[0]->axes, tiled).empty()
-                       : depths[i] == 0     ? Effects(stmt).stored.empty() && !stmt.as<Temp>() && !multiplies
+                       : depths[i] == 0     ? Writes(stmt).stored.empty() && !stmt.as<Temp>() && !multiplies
                                             : !stmt.as<WholeAxis>() && blocks_of(stmt).empty() &&
                                                   combined_axes(stmt).empty() && !contains(domain_of(stmt), split);
     if (!suits) return false;

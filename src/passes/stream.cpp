@@ -159,7 +159,7 @@ void stream_loads(Block& block, const Tensors& stored) {
   Block out;
   for (Stmt& stmt : block) {
     const auto* loop = stmt.as<Loop>();
-    const bool streams = loop != nullptr && loop->stages > 1 && !Effects(loop->body).breaks &&
+    const bool streams = loop != nullptr && loop->stages > 1 && !Writes(loop->body).breaks &&
                          std::any_of(loop->body.begin(), loop->body.end(), is_async_copy);
     Block work = streams ? early_work(*loop, stored) : Block();
     remove_dead(work);
@@ -267,7 +267,7 @@ void stream_copies(Kernel& kernel, const Context& context) {
       stores.visit(body);
       body.insert(body.begin(), stores.declarations.begin(), stores.declarations.end());
     }
-    stream_loads(body, Effects(launch.body).stored);
+    stream_loads(body, Writes(launch.body).stored);
     remove_dead(body);
   });
 }

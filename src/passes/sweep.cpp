@@ -231,7 +231,7 @@ class Sweeper {
 
   /// A dot that starts from a value takes over the variable of the last one to have ended.
   Symbol start_sum(const Symbol& result, const Expr& start, const Sweep& sweep, const Span& where, Block& before) {
-    const Symbols taken = Effects(sweep.body).assigned;
+    const Symbols taken = Writes(sweep.body).assigned;
     for (auto stmt = before.rbegin(); start && stmt != before.rend(); ++stmt) {
       const Expr value = stmt->as<Let>() ? stmt->as<Let>()->value : nullptr;
       if (!value || value->op != Op::ref || !sums_.contains(value->symbol()) || value->axes != result->axes ||

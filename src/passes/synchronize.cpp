@@ -22,7 +22,7 @@ Tensors contested_tensors(const Block& body) {
     return same(a, b) && is_stable(a) && !repeated.changes(a) &&
            Linear(a).without(axis_index(a->axes[0])).expr()->axes.empty();
   };
-  const Tensors stored = Effects(body).stored;
+  const Tensors stored = Writes(body).stored;
   Tensors contested;
   std::unordered_map<Tensor, const Stmt*> first_stores;
   each_stmt(body, [&](const Stmt& stmt) {
@@ -214,7 +214,7 @@ void synchronize_threads(Kernel& kernel, const Context&) {
     }
     // It is best waited for while copies are in flight.
     auto place = std::find_if(launch.body.begin(), launch.body.end(), [&](const Stmt& stmt) {
-      return stmt.as<Sync>() || intersects(Effects(stmt).stored, Tensors(start.tensors.begin(), start.tensors.end()));
+      return stmt.as<Sync>() || intersects(Writes(stmt).stored, Tensors(start.tensors.begin(), start.tensors.end()));
     });
     const bool copies =
         place != launch.body.end() && place->as<Sync>() && place->as<Sync>()->kind == Sync::Kind::commit_copies;

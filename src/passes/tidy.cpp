@@ -15,15 +15,13 @@ bool is_dead(const Stmt& stmt, Uses& uses) {
   if (const auto* fold = stmt.as<Fold>()) {
     return std::all_of(fold->results.begin(), fold->results.end(), [&](const Symbol& r) { return uses[r] == 0; });
   }
-  const std::vector<const Block*> blocks = blocks_of(stmt);
-  return (stmt.as<If>() || stmt.as<For>() || stmt.as<Loop>()) &&
-         std::all_of(blocks.begin(), blocks.end(), [](const Block* inner) { return inner->empty(); });
+  return (stmt.as<If>() || stmt.as<For>() || stmt.as<Loop>()) && std::ranges::all_of(blocks_of(stmt), &Block::empty);
 }
 
 /// Returns whether a variable has lost its last reader, after some assignment to it was already kept.
 bool sweep_dead(Block& block, Uses& uses, Symbols& assigned) {
   bool is_unfinished = false;
-  Block kept;
+  auto kept = block.rbegin();
   for (auto stmt = block.rbegin(); stmt != block.rend(); ++stmt) {
     const std::vector<Block*> blocks = blocks_of(*stmt);
     for (auto inner = blocks.rbegin(); inner != blocks.rend(); ++inner)
@@ -38,10 +36,10 @@ bool sweep_dead(Block& block, Uses& uses, Symbols& assigned) {
       continue;
     }
     if (const auto* assign = stmt->as<Assign>()) assigned.insert(assign->symbol);
-    kept.push_back(std::move(*stmt));
+    if (kept != stmt) *kept = std::move(*stmt);
+    ++kept;
   }
-  std::reverse(kept.begin(), kept.end());
-  block = std::move(kept);
+  block.erase(block.begin(), kept.base());
   return is_unfinished;
 }
 
@@ -63,7 +61,7 @@ void hoist_from(Stmt& stmt, const Tensors& stored, Block& out) {
     };
     if ((check == nullptr && (let == nullptr || let->symbol->is_mutable) && !inner.as<Fold>()) || uses_own_axes() ||
         std::any_of(exprs.begin(), exprs.end(), [&](const Expr& expr) { return inside.changes(expr); })) {
-      may_have_left |= inner.as<Break>() || (inner.as<If>() && Effects(inner).breaks);
+      may_have_left |= inner.as<Break>() || (inner.as<If>() && Writes(inner).breaks);
       kept.push_back(std::move(inner));
       continue;
     }
@@ -81,7 +79,7 @@ class Fuser {
   void fuse(Block& block) {
     for (Stmt& stmt : block) {
       if (blocks_of(stmt).empty()) absorb(stmt);
-      if (stmt.as<Assign>() || !blocks_of(stmt).empty()) {
+      if (!movable_.empty() && (stmt.as<Assign>() || !blocks_of(stmt).empty())) {
         const Effects effects(stmt);
         std::erase_if(movable_, [&](const auto& entry) { return effects.changes(value_at(entry.second)); });
       }
