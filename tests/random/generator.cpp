@@ -27,12 +27,13 @@ std::string names(const Indices& indices) {
   return join(parts);
 }
 
-Generator::Generator(uint64_t seed) : random_(seed), is_aligned_(chance(50)), favours_products_(chance(40)) {}
+Generator::Generator(uint64_t seed, int shortening)
+    : random_(seed), is_aligned_(chance(50)), favours_products_(chance(40)), shortening_(shortening) {}
 
 Program Generator::run() {
   blocks_ = one_of({1, 1, 1, 1, 2, 2, 3});
   for (block_ = 1; block_ <= blocks_; ++block_) {
-    parallel_block();
+    host_statements();
     readable_.insert(readable_.end(), being_written_.begin(), being_written_.end());
     being_written_.clear();
   }
@@ -53,6 +54,7 @@ Indices Generator::some_of(const Indices& indices, int percent) {
 }
 
 Size Generator::pick_size(int64_t most) {
+  most = std::max(most / shortening_, std::min<int64_t>(most, 3));
   const Size earlier = program_.sizes.empty() ? Size{} : one_of(program_.sizes);
   if (earlier.value > most / 4 && earlier.value <= most && chance(30)) return earlier;
   int64_t value = chance(60) ? most - below(most / 2 + 1) : 1 + below(most);
@@ -85,17 +87,57 @@ ProgramTensor& Generator::add_tensor(Role role, Scalar type, std::vector<Size> s
       tensor.packing = one_of({Packing::blocked, Packing::swizzled});
     }
   }
+  tensor.repeats = role == Role::input && !tensor.shape.empty() && chance(2);
   tensor.lo = is_signed(type) ? -3 : 0;
   tensor.hi = type == Scalar::boolean ? 2 : 4;
   tensor.seed = random_();
   return program_.tensors.emplace_back(std::move(tensor));
 }
 
-void Generator::pin(const std::string& subject, const char* knob, int percent, std::initializer_list<int> values) {
-  if (!chance(percent)) return;
-  program_.settings.push_back({subject, text("{}.{}.{}={}", block_, subject, knob, one_of(values))});
+void Generator::pin_whole_axis(const Index& axis) {
+  const int often = axis.size.value > 64 ? 3 : 1;
+  pin(axis.name, "tile", 8, {16, 32, 64, 256});
+  pin(axis.name, "stages", 8, {1, 2, 3, 4});
+  pin(axis.name, "unroll", 3, {1, 2, 4});
+  pin(axis.name, "place", 2 * often, {"registers", "shared"});
+  if (axis.size.value <= 16 && room({}) < 100) return;  // there would be thousands of blocks with nothing to do
+  switch (below(3)) {
+    case 0: return pin(axis.name, "cluster", 8 * often, {2, 4, 8});
+    case 1: return pin(axis.name, "split", 8 * often, {1, 2, 3, 5});
+    default: return pin(axis.name, "span", 5 * often, {64, 128, 1024});
+  }
 }
 
-Program generate(uint64_t seed) { return Generator(seed).run(); }
+void Generator::pin_tensor(const std::string& name, int percent) {
+  pin(name, "via", percent, {"direct", "async", "tma"});
+  pin(name, "swizzle", percent / 2, {0, 32, 64, 128});
+  pin(name, "evict", 2, {"first", "last"});
+}
+
+void Generator::pin_block(const Indices& levels) {
+  const auto set = [&](int percent, const std::string& knob) {
+    if (chance(percent)) program_.settings.push_back({"parallel", text("{}.{}", block_, knob)});
+  };
+  set(25, text("warps={}", one_of({1, 2, 4, 4, 8, 8, 16})));
+  set(20, text("persistent={}", chance(75)));
+  set(favours_products_ ? 20 : 0, text("specialize={}", chance(60)));
+  set(favours_products_ ? 10 : 0, text("overlap={}", chance(40)));
+  set(favours_products_ ? 10 : 0, text("keep={}", chance(40)));
+  if (levels.size() < 2 || levels[0].is_implied) return;
+  set(20, text("order=[{}]", names(shuffled(levels))));
+  set(15, text("group={}", one_of({1, 2, 3, 8})));
+  set(8, text("flatten={}", chance(60)));
+  pin(one_of(levels).name, "cluster", favours_products_ ? 15 : 0, {1, 2, 2, 2});
+}
+
+// Nested axes multiply, and now and then to more than an emulator can walk in minutes.
+Program generate(uint64_t seed) {
+  constexpr double most_loaded = 5e6;
+  for (int shortening = 1;; ++shortening) {
+    Generator generator(seed, shortening);
+    Program program = generator.run();
+    if (generator.loaded() <= most_loaded) return program;
+  }
+}
 
 }  // namespace tilec::test

@@ -22,6 +22,7 @@ struct Index {
   bool is_implied = false;  // by a later variable, whose ranges do not overlap
 
   bool is_axis() const { return kind != Kind::scalar; }
+  bool is_unsized() const { return kind == Kind::unsized; }
   bool has_fixed_runs() const { return kind == Kind::sized || kind == Kind::whole; }
   bool fits_on_chip() const { return kind != Kind::whole || size.value <= 64; }
   bool operator==(const Index& other) const { return name == other.name; }
@@ -42,12 +43,16 @@ struct Term {
 
 class Generator {
  public:
-  explicit Generator(uint64_t seed);
+  /// Sizes are at most `1 / shortening` of what they would be.
+  Generator(uint64_t seed, int shortening);
   Program run();
+  /// How many elements the program loads, over all runs and trips.
+  double loaded() const { return loaded_; }
 
  private:
   static constexpr double unbounded = 1e30;
   static constexpr double exact_limit = 1 << 22;
+  static constexpr double variable_limit = 256;
 
   struct Named {
     Term term;
@@ -89,16 +94,26 @@ class Generator {
   Scalar wide_type();
   Scalar any_type();
   ProgramTensor& add_tensor(Role role, Scalar type, std::vector<Size> shape);
-  void pin(const std::string& subject, const char* knob, int percent, std::initializer_list<int> values);
+  template <class T>
+  void pin(const std::string& subject, const char* knob, int percent, std::initializer_list<T> values) {
+    if (chance(percent))
+      program_.settings.push_back({subject, text("{}.{}.{}={}", block_, subject, knob, one_of(values))});
+  }
+  void pin_whole_axis(const Index& axis);
+  void pin_tensor(const std::string& name, int percent);
+  void pin_block(const Indices& levels);
 
   // ---- Terms (terms.cpp). Each has at most the axes asked for, and a load has them all.
   Term term(Scalar type, const Indices& axes, int depth);
   Term full_term(Scalar type, const Indices& axes, int depth);
   Term leaf(Scalar type, const Indices& axes);
+  Term host_scalar();
   Term load(Scalar type, const Indices& axes);
   Term reload(const Indices& axes);
   Term arithmetic(Scalar type, const Indices& axes, int depth);
   Term unary(Scalar type, const Indices& axes, int depth);
+  Term math(const Term& operand);
+  Term call(const Term& operand, const Indices& axes);
   Term reduction(const Indices& axes, int depth);
   Term product(const Indices& axes, int depth);
   Term product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth);
@@ -112,7 +127,9 @@ class Generator {
   // ---- Statements (statements.cpp)
   void line(const std::string& code);
   void nested(const std::string& head, const std::function<void()>& body, const char* tail = "}");
+  void host_statements();
   void parallel_block();
+  void declare_whole_axis(int64_t most);
   Index tile_axis(const char* prefix, int64_t most, int sized_percent, std::string& range);
   void statements(int count);
   void statement();
@@ -124,14 +141,23 @@ class Generator {
   void atomic();
   void branch();
   void loop();
-  void accumulate();
+  void inner_loop(const Index& outer);
   void use_temp();
+  void use_optional();
+  void use_tuple();
+  void check();
+
+  // ---- Loops that add up (accumulations.cpp)
+  void accumulate();
+  void attend(const Indices& axes);
 
   std::mt19937_64 random_;
   bool is_aligned_, favours_products_;
   Program program_;
   Scope scope_;
   std::vector<Stored> readable_, being_written_;
+  int shortening_;
+  double loaded_ = 0;
   int block_ = 0, blocks_ = 1, names_made_ = 0;
 };
 

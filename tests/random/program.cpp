@@ -20,6 +20,14 @@ constexpr std::pair<const char*, const char*> items[] = {
      "fn compose(a, s, b, t) { return (a * b, s * b + t); }\n"
      "fn recur[n](x) { let (a, s) = scan[n](compose, (x | 1, x)); return s; }"},
     {"ties", "fn ties[n](x) { return round(sum[n](exp(x - max[n](x)))); }"},
+    {"share", "fn share[n](x) { return round(softmax[n](x) * sum[n](exp(x - max[n](x)))); }"},
+    {"total", "fn total[n](x) { return n.size > 0 ? round(mean[n](x) * n.size) : 0; }"},
+    {"TABLE", "const TABLE = [3, 0, 2, 1, 2];"},
+    {"fold", "fn fold(x) { if x > 1 { return x / 2 * 2 - 2; } return x; }"},
+    {"steps", "fn steps(x) { var y = x; for i in 3 { if i == 2 { return y; } y += like(x, i); } return x; }"},
+    {"twice", "fn twice(f, x) { return f(f(x)); }"},
+    {"ordered", "fn ordered(a, b) { return (min(a, b), max(a, b)); }"},
+    {"next", R"(@cuda("x + 1.0f") @hip("1.0f + x") fn next(x: f32) -> f32 { return x + 1; })"},
 };
 
 bool mentions(const std::string& source, const std::string& name) {
@@ -39,7 +47,15 @@ std::vector<ProgramTensor> used_tensors(const Program& program) {
   return tensors;
 }
 
+std::vector<ProgramScalar> used_scalars(const Program& program) {
+  std::vector<ProgramScalar> scalars = program.scalars;
+  const std::string body = join(program.lines, "\n");
+  std::erase_if(scalars, [&](const ProgramScalar& scalar) { return !mentions(body, scalar.name); });
+  return scalars;
+}
+
 bool binds(const ProgramTensor& tensor, const Size& size) {
+  if (tensor.is_optional) return false;
   if ((tensor.role != Role::input && tensor.role != Role::inout) || tensor.packing != Packing::plain) return false;
   const auto end = tensor.shape.end() - (bits_of(tensor.type) == 4 ? 1 : 0);
   return std::ranges::find(tensor.shape.begin(), end, size.name, &Size::name) != end;
@@ -63,7 +79,8 @@ std::vector<Size> scalar_sizes(const Program& program) {
 std::string declaration(const ProgramTensor& tensor) {
   std::vector<std::string> shape;
   for (const Size& size : tensor.shape) shape.push_back(size.name);
-  std::string result = text("{}: {}[{}]", tensor.name, name_of(tensor.type), join(shape));
+  std::string result =
+      text("{}: {}[{}]{}", tensor.name, name_of(tensor.type), join(shape), tensor.is_optional ? "?" : "");
   if (tensor.packing == Packing::blocked) result += tensor.role == Role::output ? " as Blocked pad 2" : " as Blocked";
   if (tensor.packing == Packing::swizzled) result += " as Swizzled";
   return tensor.fill.empty() ? result : text("{} = {}", result, tensor.fill);
@@ -88,7 +105,7 @@ jit::HostTensor data_of(const ProgramTensor& tensor) {
   }
   if (tensor.is_sorted) std::ranges::sort(values);
   for (int64_t i = 0; i < data.count(); ++i) data.set(i, convert(Scalar::i64, data.type(), {.i = values[i]}));
-  return data;
+  return tensor.repeats ? data.slice(0, 0, data.shape()[0], 0) : data;
 }
 
 }  // namespace
@@ -103,6 +120,8 @@ std::string Program::source() const {
     if (tensor.role == Role::scratch) body += text("  temp {};\n", declaration(tensor));
   }
   for (const Size& size : scalar_sizes(*this)) inputs.push_back(size.name + ": index");
+  for (const auto& [name, type, value, is_default] : used_scalars(*this))
+    inputs.push_back(text("{}: {} = {}", name, name_of(type), is_default ? value : 9));
   std::string kernel = text("({})", join(inputs));
   if (!outputs.empty()) kernel += text("\n    -> ({})", join(outputs));
   kernel += text(" {{\n{}{}\n}}\n", body, join(lines, "\n"));
@@ -129,9 +148,12 @@ std::vector<std::string> Program::schedule() const {
 jit::HostArguments Program::arguments() const {
   jit::HostArguments result;
   for (const ProgramTensor& tensor : used_tensors(*this)) {
-    if (tensor.role != Role::scratch) result.emplace(tensor.name, data_of(tensor));
+    if (tensor.role != Role::scratch && !tensor.is_absent) result.emplace(tensor.name, data_of(tensor));
   }
   for (const Size& size : scalar_sizes(*this)) result.emplace(size.name, size.value);
+  for (const ProgramScalar& scalar : used_scalars(*this)) {
+    if (!scalar.is_default) result.emplace(scalar.name, scalar.value);
+  }
   return result;
 }
 
@@ -141,11 +163,14 @@ std::string Program::description() const {
   for (const Size& size : sizes) {
     if (!size.is_constant && mentions(code, size.name)) result += text(" {}={}", size.name, size.value);
   }
+  for (const ProgramScalar& scalar : used_scalars(*this)) result += text(" {}={}", scalar.name, scalar.value);
   result += "\n// schedule:";
   for (const std::string& line : schedule()) result += text(" --set '{}'", line);
   result += "\n// not dense:";
   for (const ProgramTensor& tensor : used_tensors(*this)) {
     if (tensor.placement != Placement::dense) result += text(" {} {};", tensor.name, name_of(tensor.placement));
+    if (tensor.repeats) result += text(" {} has a first stride of 0;", tensor.name);
+    if (tensor.is_absent) result += text(" {} is absent;", tensor.name);
   }
   return result;
 }

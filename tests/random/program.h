@@ -25,17 +25,27 @@ struct ProgramTensor {
   Placement placement = Placement::dense;
   int64_t lo = 0, hi = 1;  // an input holds whole numbers in `lo..hi`
   bool is_sorted = false;
+  bool repeats = false;  // its first stride is 0
+  bool is_optional = false, is_absent = false;
   uint64_t seed = 0;
+};
+
+struct ProgramScalar {
+  std::string name;
+  Scalar type;
+  int64_t value;
+  bool is_default;
 };
 
 struct Setting {
   std::string subject, line;
 };
 
-/// Only the tensors and settings whose names the lines mention count.
+/// Only the arguments and settings whose names the lines mention count.
 struct Program {
   std::vector<Size> sizes;
   std::vector<ProgramTensor> tensors;
+  std::vector<ProgramScalar> scalars;
   std::vector<std::string> lines;  // of the body; a compound statement ends at a lone `}` of the same indentation
   std::vector<Setting> settings;
 

@@ -10,15 +10,11 @@ using Kind = Index::Kind;
 
 namespace {
 
-constexpr double variable_limit = 256;
-
 std::vector<Size> shape_of(const Indices& indices) {
   std::vector<Size> shape;
   for (const Index& index : indices) shape.push_back(index.size);
   return shape;
 }
-
-bool is_unsized(const Index& index) { return index.kind == Kind::unsized; }
 
 }  // namespace
 
@@ -45,6 +41,35 @@ Index Generator::tile_axis(const char* prefix, int64_t most, int sized_percent, 
     pin(axis.name, "tile", 30, {4, 16, 16, 32, 32, 64, 64});
   }
   return axis;
+}
+
+void Generator::host_statements() {
+  if (!program_.sizes.empty() && chance(15)) {
+    const Size size = one_of(program_.sizes);
+    const int64_t unit = size.value % 8 == 0 ? 8 : 1;
+    line(chance(50) ? text("require {} <= {};", size.name, size.value + below(40))
+                    : text("require {} % {} == 0;", size.name, unit));
+  }
+  if (chance(15)) {
+    const std::string name = fresh("h") + "_";
+    line(text("let {} = cdiv(index({}), 2) + min(cores(), 1);", name, host_scalar().code));
+    scope_.values.push_back({{name, Scalar::index, 3}, {}});
+  }
+  if (!chance(5)) return parallel_block();
+  nested(text("if {} > 0 {{", host_scalar().code), [&] {
+    scope_.always_runs = false;
+    parallel_block();
+  });
+}
+
+void Generator::declare_whole_axis(int64_t most) {
+  Index axis = {fresh("a"), Kind::whole, pick_size(most)};
+  std::string range = axis.size.name;
+  axis.is_partial = chance(12);
+  if (axis.is_partial) range = (chance(50) ? "2.." : text("max({}, 0)..", load(i32, {}).code)) + range;
+  line(text("axis {} in {};", axis.name, range));
+  pin_whole_axis(axis);
+  scope_.wholes.push_back(axis);
 }
 
 void Generator::parallel_block() {
@@ -79,26 +104,12 @@ void Generator::parallel_block() {
     }
   }
   for (Index& level : levels) level.is_parallel = true;
-
-  const auto set = [&](int percent, const std::string& knob) {
-    if (chance(percent)) program_.settings.push_back({"parallel", text("{}.{}", block_, knob)});
-  };
-  set(25, text("warps={}", one_of({1, 2, 4, 4, 8})));
-  set(20, text("persistent={}", chance(75)));
-  set(favours_products_ ? 20 : 0, text("specialize={}", chance(60)));
-  if (levels.size() > 1 && !levels[0].is_implied) {
-    set(20, text("order=[{}]", names(shuffled(levels))));
-    set(15, text("group={}", one_of({1, 2, 3, 8})));
-  }
+  pin_block(levels);
 
   nested(heads.empty() ? "parallel {" : text("parallel {} {{", join(heads)), [&] {
     scope_.ranges = levels;
     for (int left = one_of({0, 1, 1, 2}) + (tiled == 0 ? 1 : 0) - (tiled == 2 ? 1 : 0); left > 0; --left) {
-      const int64_t most = favours_products_ ? 64 : std::min<int64_t>(room({}), one_of({16, 64, 64, 500, 9000}));
-      Index axis = {fresh("a"), Kind::whole, pick_size(most)};
-      axis.is_partial = chance(8);
-      line(text("axis {} in {}{};", axis.name, axis.is_partial ? "2.." : "", axis.size.name));
-      scope_.wholes.push_back(axis);
+      declare_whole_axis(favours_products_ ? 64 : std::min<int64_t>(room({}), one_of({16, 64, 64, 500, 9000})));
     }
     statements(blocks_ > 1 ? 1 + below(2) : 1 + below(4));
   });
@@ -123,6 +134,9 @@ void Generator::statement() {
   const bool can_assign = std::ranges::any_of(scope_.values, &Named::is_assignable);
   if (can_assign && chance(35)) return assign();
   if (may_nest && chance(favours_products_ ? 25 : 8)) return accumulate();
+  if (chance(3)) return use_optional();
+  if (chance(2)) return use_tuple();
+  if (chance(2)) check();
   if (kind < 2) return declare_variable();
   if (kind < 4 && may_nest) return branch();
   if (kind < 7 && may_nest) return loop();
@@ -169,6 +183,12 @@ void Generator::assign() {
   const Named variable = one_of(variables);
   const Term& old = variable.term;
   Term value = term(old.type, variable.axes, below(3));
+  if (chance(15)) {  // none of these leaves the variable's bound
+    if (is_float(old.type)) return line(text("{} {};", old.code, one_of({"*= -1", "%= 5", "/= -1"})));
+    if (chance(50)) return line(text("{} {};", old.code, one_of({"/= 2", "%= 5", ">>= 1", "*= 1"})));
+    line(text("{} {}= {};", old.code, one_of({"-", "|", "^", "<<"}), value.code));
+    return line(text("{} &= 255;", old.code));
+  }
   if (chance(70)) value = {text("({} + {})", old.code, value.code), old.type, old.bound + value.bound};
   line(text("{} = {};", old.code, limited(value, variable_limit).code));
 }
@@ -176,7 +196,7 @@ void Generator::assign() {
 /// Into a tensor of its own, which no two runs share an element of.
 void Generator::store(const Term& value, const Indices& value_axes) {
   const auto is_needed = [](const Index& index) {
-    return (index.is_parallel && !index.is_implied) || is_unsized(index);
+    return (index.is_parallel && !index.is_implied) || index.is_unsized();
   };
   const auto is_loop = [](const Index& index) { return !index.is_parallel; };
   Indices indices =
@@ -192,11 +212,17 @@ void Generator::store(const Term& value, const Indices& value_axes) {
   const Term cast = converted(type, value);
   ProgramTensor& tensor = add_tensor(role, type, shape_of(indices));
   if (!updates && (!covers || chance(10))) tensor.fill = one_of({"0", "2"});
+  pin_tensor(tensor.name, favours_products_ && indices.size() > 1 ? 4 : 0);
   std::vector<std::string> positions;
   for (const Index& index : indices) {
     positions.push_back(chance(5) ? text("{} - 1 - {}", index.size.name, index.name) : index.name);
   }
   const std::string element = text("{}[{}]", tensor.name, join(positions));
+  if (role == Role::output && chance(3)) {
+    tensor.is_optional = true;
+    tensor.is_absent = chance(40);
+    return line(text("if {} {{ {} = {}; }}", tensor.name, element, cast.code));
+  }
   if (!updates) {
     being_written_.push_back({tensor, std::max(cast.bound, 2.0)});
     const bool is_implicit = is_float(type) == is_float(value.type) && value.bound <= 4096;
@@ -217,12 +243,14 @@ void Generator::store(const Term& value, const Indices& value_axes) {
 void Generator::atomic() {
   const Indices axes = those(value_axes(), [&](const Index&) { return chance(70); }) + scope_.mask;
   // An unsized axis that the index lacks is reduced away, so that its runs do not show.
-  const Indices reduced = those(scope_.ranges, is_unsized) - axes;
+  const Indices reduced = those(scope_.ranges, &Index::is_unsized) - axes;
   const std::string op =
       reduced.empty() ? one_of({"add", "add", "min", "max", "and", "or", "xor"}) : one_of({"add", "min", "max"});
   const bool is_bitwise = op == "and" || op == "or" || op == "xor";
-  const Scalar type = is_bitwise ? one_of({i32, u32}) : one_of({i32, i32, f32, f32, u32, i64});
-  std::string value = limited(term(type, axes + reduced, below(3)), 4).code;
+  const Scalar type = is_bitwise    ? one_of({i32, i32, u32, u64, i64, u8, i16})
+                      : op == "add" ? one_of({i32, i32, f32, f32, f32, u32, i64, u64, f64, i8, u16})
+                                    : one_of({i32, i32, f32, f32, u32, i64, u64, f64, i8, i16, f16, bf16});
+  std::string value = limited(term(widened(type), axes + reduced, below(3)), 4).code;
   if (!reduced.empty()) value = text("{}[{}]({})", op == "add" ? "sum" : op, names(reduced), value);
   const bool is_histogram = !axes.empty() && chance(40);
   const std::string position = is_histogram ? text("{} + 3", load(i32, axes).code) : names(axes);
@@ -248,7 +276,24 @@ void Generator::branch() {
   if (has_else) nested("} else {", body);
 }
 
+/// Walks the current run of an axis, and stands for that axis in its body.
+void Generator::inner_loop(const Index& outer) {
+  Index inner = outer;
+  inner.name = fresh("j");
+  inner.kind = chance(30) && outer.size.value <= 40 ? Kind::scalar : Kind::unsized;
+  inner.is_parallel = true;  // so that every store has it
+  pin(inner.name, "tile", inner.is_axis() ? 50 : 0, {4, 16, 32});
+  nested(text("for {} in {} {{", inner.name, inner.is_axis() ? text("tiles({})", outer.name) : outer.name), [&] {
+    *std::ranges::find(scope_.ranges, outer) = inner;
+    scope_.may_break = false;
+    for (Named& value : scope_.values) value.is_assignable = false;
+    statements(1);
+  });
+}
+
 void Generator::loop() {
+  if (const Indices tiles = those(scope_.ranges, &Index::is_axis); !tiles.empty() && chance(10))
+    return inner_loop(one_of(tiles));
   if (chance(60)) declare_variable();
   const int kind = below(those(scope_.ranges, &Index::is_axis).size() < 2 && room({}) > 8 ? 5 : 3);
   std::string head;
@@ -269,11 +314,16 @@ void Generator::loop() {
     }
     pin(own[0].name, "unroll", 10, {1, 2, 4});
     pin(own[0].name, "stages", 10, {1, 2, 3});
-    head = text("for {} in {} {{", own[0].name, chance(25) ? text("reverse({})", range) : range);
+    head = text("for {} in {}", own[0].name, chance(25) ? text("reverse({})", range) : range);
+    if (chance(10)) {
+      own.push_back({fresh("i"), Kind::scalar, pick_size(3)});
+      head += text(", {} in {}", own[1].name, own[1].size.name);
+    }
+    head += " {";
   }
   nested(head, [&] {
     scope_.ranges = scope_.ranges + own;
-    const bool trips_show = std::ranges::none_of(own, is_unsized);
+    const bool trips_show = std::ranges::none_of(own, &Index::is_unsized);
     scope_.may_break = trips_show && chance(40);
     scope_.always_runs &= kind != 0 && !scope_.may_break;
     for (Named& value : scope_.values) value.is_assignable &= trips_show;
@@ -283,49 +333,33 @@ void Generator::loop() {
   });
 }
 
-/// A sum, a product or a maximum that a loop over tiles adds to.
-void Generator::accumulate() {
-  Indices axes = those(value_axes(), &Index::fits_on_chip);
-  axes.resize(std::min<size_t>(axes.size(), 2));
-  const bool is_product = chance(favours_products_ ? 90 : 20);
-  const bool is_maximum = !is_product && chance(30);
+void Generator::use_optional() {
+  declare_variable();
+  const Named variable = scope_.values.back();
+  const std::string element = load(variable.term.type, variable.axes).code;
+  ProgramTensor& tensor = program_.tensors.back();
+  tensor.is_optional = true;
+  tensor.is_absent = chance(40);
+  line(text("if {} {{ {} = {}; }}", tensor.name, variable.term.code, element));
+}
+
+void Generator::use_tuple() {
+  const Indices axes = those(value_axes(), &Index::fits_on_chip);
+  const Scalar type = wide_type();
+  const Term a = limited(full_term(type, axes, 1), variable_limit);
+  const Term b = limited(full_term(type, axes, 0), variable_limit);
   const std::string name = fresh("v") + "_";
-  Term total = limited(term(f32, axes, 0), variable_limit);
-  if (chance(60)) total = {"0", f32, 0};
-  line(text("var {}: f32{} = {};", name, axes.empty() ? "" : text("[{}]", names(axes)), total.code));
+  line(text("let ({0}low, {0}high) = ordered({1}, {2});", name, a.code, b.code));
+  line(text("var {0}a = {0}low; var {0}b = {0}high;", name));
+  line(text("if {1} {{ ({0}a, {0}b) = ({0}b, {0}a); }}", name, condition(some_of(axes, 50), 0)));
+  define({text("({0}a + {0}a + {0}b)", name), type, 3 * variable_limit}, axes);
+}
 
-  std::string range;
-  const int64_t most = is_product ? std::clamp<int64_t>(40 * room(axes), 16, 300) : std::min<int64_t>(room(axes), 500);
-  const Index axis = tile_axis("k", most, 20, range);
-  const Indices tiles = those(axes, is_unsized);
-  const bool is_causal = is_unsized(axis) && !axis.is_partial && !tiles.empty() && !is_maximum && chance(25);
-  if (is_causal) range = text("tiles(min({}, {}.stop))", axis.size.name, tiles[0].name);
-  pin(axis.name, "stages", 30, {1, 2, 3, 4});
-  pin(axis.name, "unroll", 10, {1, 2});
-
-  nested(text("for {} in {} {{", axis.name, range), [&] {
-    const auto count = static_cast<double>(std::max<int64_t>(axis.size.value, 1));
-    const Indices inner = axes + Indices{axis};
-    const std::string mask = is_causal ? text("{} <= {} ? ", axis.name, tiles[0].name) : "";
-    const auto masked = [&](const Term& value) { return is_causal ? text("{}{} : 0", mask, value.code) : value.code; };
-    Term step;
-    if (is_product && !is_causal) {
-      step = product_over({axis}, axis.name, axes, below(2));
-      if (step.type != f32) step.code = text("f32({})", step.code);
-      if (step.bound * 4 <= exact_limit && chance(20))
-        step = {step.code + " * " + load(f32, some_of(axes, 50)).code, f32, step.bound * 4};
-    } else if (is_product) {
-      const Term left = limited(full_term(bf16, {tiles[0], axis}, 0), 4);
-      const Term right = load(bf16, inner - Indices{tiles[0]});
-      step = {text("dot[{}]({}, {})", axis.name, masked(left), right.code), f32, 16 * count};
-    } else {
-      const Term value = limited(full_term(f32, inner, below(3)), exact_limit / count);
-      step = {text("{}[{}]({})", is_maximum ? "max" : "sum", axis.name, masked(value)), f32, value.bound * count};
-    }
-    total.bound += step.bound;
-    line(is_maximum ? text("{0} = max({0}, {1});", name, step.code) : text("{} += {};", name, step.code));
-  });
-  scope_.values.push_back({{name, f32, total.bound}, axes});
+/// An assertion that holds, or a `print` that is never reached.
+void Generator::check() {
+  if (chance(15)) return line(text(R"(if {} > 100 {{ print("never", {}); }})", load(i32, {}).code, load(f32, {}).code));
+  const Term value = term(one_of({i32, f32}), value_axes(), 1);
+  line(text(R"(assert(abs({}) <= {:.0f}, "beyond its bound");)", value.code, value.bound));
 }
 
 /// Passes values through an on-chip tensor.

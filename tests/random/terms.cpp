@@ -72,12 +72,26 @@ Term Generator::leaf(Scalar type, const Indices& axes) {
   if (!numbers.empty() && chance(12)) {
     const Index index = one_of(numbers);
     if (chance(15)) return converted(type, {text("random_bits(7, {})", index.name), u32, unbounded});
-    const char* member = index.has_fixed_runs() ? one_of({"", "", ".start", ".stop"}) : "";
+    if (chance(5)) return converted(type, {text("floor(8 * random(3, {}))", index.name), f32, 8});
+    if (chance(10)) {
+      const std::string entry =
+          chance(50) ? text("TABLE[{} % 5]", index.name) : text("(TABLE[{} - 1] ?? 1)", index.name);
+      return {text("{}({})", name_of(type), entry), type, 3};
+    }
+    const char* member = index.has_fixed_runs() ? one_of({"", "", "", ".start", ".stop", ".size"}) : "";
+    if (index.kind == Index::Kind::sized && chance(15)) member = ".index";
     return converted(type, {index.name + member, Scalar::index, static_cast<double>(index.size.value)});
   }
+  if (chance(4)) return converted(type, host_scalar());
   if (chance(5)) return {text("{}({})", name_of(type), below(4)), type, 3};
   const Scalar stored = chance(60) ? type : chance(10) ? one_of({Scalar::boolean, f8e8m0}) : any_type();
   return converted(type, load(stored, chance(70) ? axes : some_of(axes, 50)));
+}
+
+Term Generator::host_scalar() {
+  const ProgramScalar& scalar =
+      program_.scalars.emplace_back(ProgramScalar{fresh("s"), wide_type(), below(4), chance(30)});
+  return {scalar.name, scalar.type, 3};
 }
 
 Term Generator::load(Scalar type, const Indices& axes) {
@@ -116,7 +130,11 @@ Term Generator::load(Scalar type, const Indices& axes) {
     shape.push_back(size);
     positions.push_back(position);
   }
+  double elements = 1;
+  for (const Index& index : scope_.ranges + axes) elements *= static_cast<double>(index.size.value);
+  loaded_ += elements;
   ProgramTensor& tensor = add_tensor(Role::input, type, shape);
+  pin_tensor(tensor.name, favours_products_ && bits_of(type) <= 16 && axes.size() > 1 ? 6 : 0);
   if (type == f8e8m0) tensor.lo = 1;
   const std::string code = text("{}[{}]", tensor.name, join(positions));
   const double bound = bits_of(type) == 4 ? 15 : 4;
@@ -168,16 +186,48 @@ Term Generator::arithmetic(Scalar type, const Indices& axes, int depth) {
 
 Term Generator::unary(Scalar type, const Indices& axes, int depth) {
   const Term a = term(type, axes, depth);
+  if (chance(30)) return call(a, axes);
+  if (chance(30)) return math(converted(chance(85) ? f32 : f64, a));
   if (!is_float(type)) {
     if (chance(40)) return {text("cdiv({}, {})", a.code, one_of({2, 3, 8})), type, a.bound};
     return {text("({}{})", one_of({"-", "~"}), a.code), type, is_signed(type) ? a.bound + 1 : unbounded};
   }
   // The fast forms are close enough for these to round alike.
-  switch (below(5)) {
+  switch (below(7)) {
+    case 3: return {text("floor(({} + 0.5) / {})", limited(a, 1024).code, one_of({3, -4, 7})), type, 1024};
+    case 4: return {text("({} % {})", a.code, one_of({3, -4, 7})), type, 7};
     case 0: return {text("round(sqrt(abs({})))", limited(a, 1024).code), type, 32};
     case 1: return {text("round(exp2(abs({})))", limited(a, 8).code), type, 256};
     case 2: return {text("{}({} * 0.25)", one_of({"floor", "ceil", "round"}), a.code), type, a.bound};
     default: return {text("({}({}))", one_of({"-", "abs", "relu"}), a.code), type, a.bound};
+  }
+}
+
+/// From -4 to 4, no whole number brings any of these near to a tie.
+Term Generator::math(const Term& operand) {
+  std::string code = one_of({"2 * exp(#)", "2 * expm1(#)", "4 * log(abs(#) + 1)", "4 * log2(abs(#) + 1)",
+                             "4 * log1p(abs(#))", "8 * rsqrt(abs(#) + 1)", "8 * sin(#)", "8 * cos(#)", "8 * tanh(#)",
+                             "8 * erf(#)", "2 * pow(abs(#) + 1, 1.5)", "8 * sigmoid(#)", "8 * silu(#)", "8 * gelu(#)",
+                             "8 * gelu_tanh(#)", "6 * softplus(#)"});
+  code.replace(code.find('#'), 1, limited(operand, 4).code);
+  return {text("round({})", chance(25) ? text("precise({})", code) : code), operand.type, 128};
+}
+
+Term Generator::call(const Term& operand, const Indices& axes) {
+  const auto& [code, type, bound] = operand;
+  switch (below(7)) {
+    case 0: return {text("fold({})", code), type, bound};
+    case 1: return {text("steps({})", code), type, bound + 1};
+    case 2: return {text("twice(abs, {})", code), type, bound};
+    case 3: return {text("clamp({}, 1, 5)", code), type, 5};
+    case 4: return {text("next({})", converted(f32, operand).code), f32, bound + 1};
+    case 5: return {text("(bitcast(i32, abs({}) + 1) >> 20)", converted(f32, operand).code), i32, 2048};
+    default: {
+      const std::string odd =
+          text("({} ? {} : {})", condition(axes, 0), one_of({"nan", "inf", "-inf"}), converted(f32, operand).code);
+      if (chance(30)) return {text("isnan({} * 0)", odd), Scalar::boolean, 1};
+      return {text("i32({}({}, 1))", one_of({"min", "max"}), odd), i32, unbounded};
+    }
   }
 }
 
@@ -206,8 +256,7 @@ std::pair<Index, std::string> Generator::reduced_axis(const Indices& axes, int64
     return {index, index.name};
   }
   const Index index = {fresh("k"), Index::Kind::whole, pick_size(most)};
-  pin(index.name, "tile", 8, {16, 32, 64});
-  pin(index.name, "stages", 10, {1, 2, 3, 4});
+  pin_whole_axis(index);
   return {index, text("{} in {}", index.name, index.size.name)};
 }
 
@@ -226,17 +275,25 @@ Term Generator::reduction(const Indices& axes, int depth) {
   }
   const Scalar type = kind < 8 ? wide_type() : kind == 11 ? f32 : i32;
   const Term value = chance(70) ? full_term(type, inner, depth) : term(type, inner, depth);
-  const auto call = [&](const char* function, const std::string& operand) {
+  const auto reduced = [&](const char* function, const std::string& operand) {
     return text("{}[{}]({})", function, brackets, operand);
   };
-  if (kind == 0 || kind == 2 || kind == 3) return {call(one_of({"max", "min"}), value.code), type, unbounded};
-  if (kind == 4) return {call(one_of({"argmax", "argmin"}), value.code), Scalar::index, count};
-  if (kind == 8) return {call("reduce", text("parity, {}, 0", value.code)), type, 2 * value.bound + 2};
-  if (kind == 9) return {call("spread", value.code), type, unbounded};
-  if (kind == 10) return {call(one_of({"any", "all"}), value.code + " > -3"), Scalar::boolean, 1};
-  if (kind == 11) return {call("ties", limited(value, 4).code + " * 32"), type, count};
+  if (kind == 7 && chance(40)) return {reduced("prod", text("({} > 0 ? f32(1) : f32(-1))", value.code)), f32, 1};
+  if (kind == 6 && chance(40)) return {reduced("total", converted(f32, limited(value, 4)).code), f32, 4 * count};
+  if (kind == 3 && is_float(type) && chance(40)) {
+    const std::string spoiled = text("({} ? nan : {})", condition(inner, 0), value.code);
+    return {text("i32({})", reduced(one_of({"max", "min", "argmax", "argmin"}), spoiled)), i32, unbounded};
+  }
+  if (kind == 11 && chance(30))
+    return {text("floor({} / 32 + 0.25)", reduced("logsumexp", limited(value, 4).code + " * 32")), type, unbounded};
+  if (kind == 0 || kind == 2 || kind == 3) return {reduced(one_of({"max", "min"}), value.code), type, unbounded};
+  if (kind == 4) return {reduced(one_of({"argmax", "argmin"}), value.code), Scalar::index, count};
+  if (kind == 8) return {reduced("reduce", text("parity, {}, 0", value.code)), type, 2 * value.bound + 2};
+  if (kind == 9) return {reduced("spread", value.code), type, unbounded};
+  if (kind == 10) return {reduced(one_of({"any", "all"}), value.code + " > -3"), Scalar::boolean, 1};
+  if (kind == 11) return {reduced("ties", limited(value, 4).code + " * 32"), type, count};
   const Term addend = limited(value, exact_limit / std::max(count, 1.0));
-  return {call("sum", addend.code), type, addend.bound * count};
+  return {reduced("sum", addend.code), type, addend.bound * count};
 }
 
 Term Generator::product(const Indices& axes, int depth) {
@@ -248,7 +305,8 @@ Term Generator::product(const Indices& axes, int depth) {
 }
 
 Term Generator::product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth) {
-  const Scalar type = one_of({bf16, bf16, bf16, bf16, f16, f16, f16, f32, i8, i8, tf32, f8e4m3});
+  const Scalar type = chance(10) ? one_of({u8, f64, f8e5m2, f8e4m3fnuz})
+                                 : one_of({bf16, bf16, bf16, bf16, f16, f16, f16, f32, i8, i8, tf32, f8e4m3});
   // The last two axes are the rows and the columns, and any others are a batch.
   Indices sides[] = {axes, axes};
   if (!axes.empty()) sides[0].pop_back();
@@ -262,7 +320,7 @@ Term Generator::product_over(const Indices& depth_axes, const std::string& brack
     const Indices own = chance(70) ? side + depth_axes : depth_axes + side;
     Term operand = chance(65) ? load(type, own) : converted(type, limited(full_term(widened(type), own, depth + 1), 8));
     // Matrix units add fp8 products with fewer bits than f32 has.
-    operand = limited(operand, type == f8e4m3 ? 4 : operand_limit);
+    operand = limited(operand, is_float(type) && bits_of(type) == 8 ? 4 : operand_limit);
     if (chance(10)) operand.code = text("({} ? {} : 0)", condition(own, 0), operand.code);
     operands.push_back(operand.code);
     bound *= operand.bound;
@@ -279,6 +337,10 @@ Term Generator::rearrangement(const Indices& axes, int depth) {
     const Index axis = one_of(fixed);
     const int kind = below(axis.fits_on_chip() ? 6 : 4);
     if (kind == 0) type = i32;
+    if (kind == 2 && chance(40))
+      return {text("share[{}]({} * 32)", axis.name, limited(full_term(f32, axes, depth), 4).code), f32, 1};
+    if (kind == 3 && chance(30))
+      return {text("cumprod[{}]({} | 1)", axis.name, full_term(i32, axes, depth).code), i32, unbounded};
     const auto count = static_cast<double>(std::max<int64_t>(axis.size.value, 1));
     const Term value = limited(full_term(type, axes, depth), exact_limit / count);
     switch (kind) {
@@ -298,6 +360,9 @@ Term Generator::rearrangement(const Indices& axes, int depth) {
   if (inner.size() == axes.size() && chance(30)) {
     return {text("{0}[{1} = {1}.start + {1}.stop - 1 - {1}]", value.code, name), type, value.bound};
   }
+  if (const Indices others = axes - (axes - held) - Indices{axis};
+      inner.size() == axes.size() && !others.empty() && chance(50))
+    return {text("({0}[{1} = {2}, {2} = {1}] ?? 1)", value.code, name, others[0].name), type, value.bound + 1};
   std::string position = text("{}.stop - 1", name);
   if (!axes.empty() && chance(80)) {
     position = (inner.size() == axes.size() ? name : one_of(axes).name) + one_of({"", " - 1", " + 2", " ^ 1", " / 2"});
