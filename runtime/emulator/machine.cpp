@@ -29,6 +29,10 @@ void Thread::land_stores() {
   late_stores.clear();
 }
 
+void Thread::land_arrivals() {
+  for (const auto& arrival : std::exchange(remote_arrivals, {})) arrival();
+}
+
 void Barrier::finish_phase() {
   passed = signal.seal();
   arrived = 0;

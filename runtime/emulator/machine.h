@@ -77,11 +77,13 @@ struct Thread {
   Groups copies, bulk_stores;
   std::vector<Token> unsignalled_copies;
   std::vector<std::pair<std::uint8_t*, std::array<std::uint8_t, 16>>> late_stores;  // by TMA, to global memory
+  std::vector<std::function<void()>> remote_arrivals;  // on their way to other blocks' mbarriers
   std::uint32_t cluster_phase = 0;
   int failed_tests = 0;
   SharedClock passing;  // set once the named barrier at which it waits is full
 
   void land_stores();
+  void land_arrivals();
   Lanes bit() const { return Lanes{1} << lane; }
 };
 

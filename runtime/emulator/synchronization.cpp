@@ -136,6 +136,7 @@ Action decode_cluster_barrier(Instruction& instruction) {
       if (step.thread.cluster_phase > barrier.phase)
         step.machine.fail("a second arrival at the cluster's barrier before a wait");
       step.thread.cluster_phase = barrier.phase + 1;
+      if (!relaxed) step.thread.land_arrivals();
       release(barrier.signal, step.thread, relaxed);
       ++barrier.arrived;
       Machine::settle(barrier, step.machine.live_threads());
@@ -220,6 +221,19 @@ void await_phase(Step& step, Barrier& barrier, bool sleeps) {
   step.set(0, 1);
 }
 
+/// An arrival at another block takes time, and only a release to the cluster waits for it.
+void arrive_from(Step& step, Barrier& barrier, std::uint32_t rank, int arrivals) {
+  Machine& machine = step.machine;
+  const Block& block = machine.blocks()[rank];
+  if (&block == step.thread.block) return arrive_at(machine, barrier, arrivals);
+  step.thread.remote_arrivals.emplace_back([&machine, &barrier, &block, arrivals] {
+    if (block.live == 0)
+      machine.fail(text("stray access: block {} has ended before an arrival reaches its mbarrier", block.index));
+    arrive_at(machine, barrier, arrivals);
+  });
+  machine.land_sometime([&thread = step.thread] { thread.land_arrivals(); });
+}
+
 Action decode_mbarrier(Instruction& instruction) {
   const bool in_cluster = instruction.take("shared::cluster");
   instruction.require((in_cluster || instruction.take_one_of({"shared", "shared::cta"}) >= 0) &&
@@ -247,7 +261,7 @@ Action decode_mbarrier(Instruction& instruction) {
       if (expects) barrier.pending_bytes += number;
       release(barrier.signal, step.thread, relaxed);
       step.set(0, barrier.phase);
-      arrive_at(step.machine, barrier, expects ? 1 : number);
+      arrive_from(step, barrier, place(step, 1).rank, expects ? 1 : number);
     };
   }
   instruction.require(operands == 2 && (expects || instruction.take("complete_tx")));

@@ -150,6 +150,7 @@ void Lowering::split_roles(const Roles& roles, Block& out) {
   lower(roles.producer, producer);
   is_producing_ = false;
   where_ = {};
+  if (partners_ > 1) await_last_releases(producer);
   if (copiers == 0) {
     const Expr takes_part = producer_stays_whole() ? boolean(true) : elected();
     emit(If{both(equals(warp_number_, small(launch_.warps)), takes_part), std::move(producer), {}}, branch.then);
@@ -164,8 +165,20 @@ void Lowering::split_roles(const Roles& roles, Block& out) {
   lower(roles.consumer, branch.otherwise);
   finish_thread(branch.otherwise);
   out.push_back(std::move(split));
-  // No block may leave while its partner can still arrive on its barriers.
-  if (partners_ > 1) call("meet_cluster", {}, out);
+}
+
+/// A block must not end while its partner's arrivals are on their way to it. A barrier of the cluster would wait for
+/// them only by waiting for all of the block's stores too.
+void Lowering::await_last_releases(Block& out) {
+  for (const RingState& state : rings_) {
+    repeat("slot", 0, state.ring.depth, 1, out, [&](const Expr& slot, Block& body) {
+      const Expr is_of_last_round = cast(Scalar::u32, at_most(ref(state.ring.slot), cast(Scalar::i32, slot)));
+      call("mbar_wait",
+           {empty_barrier(state.barriers, slot, state.ring.depth),
+            make(Op::bit_xor, {ref(state.parity), is_of_last_round})},
+           body);
+    });
+  }
 }
 
 /// While the launch before is still ending, the producer's first tiles can be brought as far as the cache, which sees

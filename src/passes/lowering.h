@@ -130,6 +130,7 @@ class Lowering {
   std::vector<Expr> tma_corner(const Box& box, Block& out);
   void tma_load(const Store& store, Block& out);
   void tma_store(const Store& store, const Layout& layout, Block& out);
+  void await_last_releases(Block& out);
   void warm_cache(Block first, Block& out);
   void follow_earlier_launch(Block& out);
   void finish_thread(Block& out);

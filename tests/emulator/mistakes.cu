@@ -132,6 +132,16 @@ KERNEL(load_outlives_block) {
   if (!wrong) await(bar, 0);
 }
 
+extern "C" __global__ void __cluster_dims__(2, 1, 1) arrival_outlives_block(int*, int wrong) {
+  if (threadIdx.x == 0) init(address(tile), 1);
+  PTX("barrier.cluster.arrive; barrier.cluster.wait;");
+  if (threadIdx.x == 0)
+    PTX("{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }"
+        ::"r"(address(tile)), "r"(blockIdx.x ^ 1));
+  if (wrong) PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+  else PTX("barrier.cluster.arrive; barrier.cluster.wait;");
+}
+
 __device__ void product(float* d, const u32* a) {
   PTX("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, {%4, %5, %6, %7}, %8, 1, 1, 1, 0;"
       "wgmma.commit_group.sync.aligned;"

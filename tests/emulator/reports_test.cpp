@@ -55,6 +55,11 @@ TEST_CASE("each mistake is reported under every seed, and its mended form never 
   }
 }
 
+TEST_CASE("a relaxed barrier does not wait for an arrival at another block") {
+  for (int seed = 0; seed < seeds; ++seed) CHECK_NOTHROW(run("arrival_outlives_block", 0, seed));
+  CHECK_THROWS_WITH(run("arrival_outlives_block", 1), says("has ended before an arrival reaches its mbarrier"));
+}
+
 TEST_CASE("a trap is a kind of its own") {
   CHECK_NOTHROW(run("traps", 0));
   CHECK_THROWS_AS(run("traps", 1), Trap);
