@@ -1,5 +1,9 @@
 // Turns failures into messages and exit statuses.
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
+#include <cstring>
 #include <filesystem>
 
 #include "cli/job.h"
@@ -33,10 +37,52 @@ std::string reproduced(const Job& job, const std::vector<std::string>& arguments
   return "";
 }
 
+int report_fault(const Job& job, const std::vector<std::string>& arguments, const std::string& failure) {
+  print_diagnostic(render_diagnostic({}, "internal error", failure));
+  print_diagnostic(render_diagnostic({}, "note", "this is a fault of tilec" + reproduced(job, arguments, failure)));
+  return internal_error;
+}
+
+/// While it lives, a crash is reported as any other fault is.
+class CrashReport {
+ public:
+  CrashReport(const Job& job, const std::vector<std::string>& arguments) : job_(job), arguments_(arguments) {
+    static std::array<char, 1 << 18> spare;  // the crash may be the stack's overflow
+    const stack_t stack{.ss_sp = spare.data(), .ss_size = spare.size()};
+    sigaltstack(&stack, nullptr);
+    current_ = this;
+    handle(report);
+  }
+  ~CrashReport() { handle(SIG_DFL); }
+  CrashReport(const CrashReport&) = delete;
+  CrashReport& operator=(const CrashReport&) = delete;
+
+ private:
+  static void handle(void (*handler)(int)) {
+    struct sigaction action = {};
+    action.sa_handler = handler;
+    action.sa_flags = SA_ONSTACK;
+    for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) sigaction(signal, &action, nullptr);
+  }
+
+  // The heap may be damaged or locked. Then a second crash or the alarm ends the process, as the first crash would
+  // have.
+  static void report(int signal) {
+    handle(SIG_DFL);
+    alarm(10);
+    std::_Exit(report_fault(current_->job_, current_->arguments_, text("tilec crashed: {}", sigdescr_np(signal))));
+  }
+
+  static inline const CrashReport* current_ = nullptr;
+  const Job& job_;
+  const std::vector<std::string>& arguments_;
+};
+
 }  // namespace
 
 int execute(void (*command)(Job&), const Request& request, const std::vector<std::string>& arguments) {
   Job job(request);
+  const CrashReport crash_report(job, arguments);
   try {
     command(job);
     return success;
@@ -53,10 +99,7 @@ int execute(void (*command)(Job&), const Request& request, const std::vector<std
     print_diagnostic(Error({}, "there is not enough memory").what());
     return bad_input;
   } catch (const std::exception& error) {
-    print_diagnostic(render_diagnostic({}, "internal error", error.what()));
-    print_diagnostic(
-        render_diagnostic({}, "note", "this is a fault of tilec" + reproduced(job, arguments, error.what())));
-    return internal_error;
+    return report_fault(job, arguments, error.what());
   }
 }
 
