@@ -5,11 +5,11 @@
 set -euo pipefail
 count=$1 first=${2:-0} devices=("${@:3}")
 [ ${#devices[@]} -gt 0 ] || devices=(emulate:{sm_90,sm_80,sm_90,gfx942,sm_90,sm_120,sm_90,gfx90a,sm_90,gfx1100,sm_90,gfx1201,sm_90})
-program=${TILEC_RANDOM_PROGRAM:-build/bin/test_random} share=100 log=$(mktemp)
+program=${TILEC_RANDOM_PROGRAM:-build/bin/test_random} share=50 log=$(mktemp)
 trap 'rm "$log"' EXIT
 
 run() {
-  TILEC_TEST_DEVICES=$2 TILEC_RANDOM_SEED=$3 TILEC_RANDOM_COUNT=$4 timeout 3600 "$1" --minimal 2> /dev/null ||
+  TILEC_TEST_DEVICES=$2 TILEC_RANDOM_SEED=$3 TILEC_RANDOM_COUNT=$4 timeout 1800 "$1" --minimal 2> /dev/null ||
     echo "FAILED with status $?: TILEC_TEST_DEVICES=$2 TILEC_RANDOM_SEED=$3 TILEC_RANDOM_COUNT=$4"
 }
 export -f run
