@@ -41,9 +41,11 @@ void collapse(Stmt& stmt, Bounds& bounds, HostValues& host) {
 
   const Expr trips = host.named("trips", outer_trips * inner_trips, stmt.where);
   Loop whole{make_symbol("trip", Scalar::index), integer(0), trips, integer(1), {}, 0, inner->stages};
-  // Wherever a trip exists, both counts are positive.
-  const Expr slow = make(Op::div, {ref(whole.index), inner_trips}, true);
-  const Expr fast = make(Op::mod, {ref(whole.index), inner_trips}, true);
+  // Loads that are issued ahead work out their places even if there is no trip.
+  const Expr divisor =
+      host.named(inner->index->name + "_period", bounds.simplified(maximum(inner_trips, integer(1))), stmt.where);
+  const Expr slow = make(Op::div, {ref(whole.index), divisor}, true);
+  const Expr fast = make(Op::mod, {ref(whole.index), divisor}, true);
   whole.body.emplace_back(Let{outer.index, outer.from + minimum(slow, outer_trips) * outer.step}, stmt.where);
   whole.body.insert(whole.body.end(), outer.body.begin(), outer.body.end() - 1);
   whole.body.emplace_back(Let{inner->index, inner->from + fast * inner->step}, stmt.where);

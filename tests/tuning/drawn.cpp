@@ -1,53 +1,18 @@
 // Schedules drawn from each sample's space compile, fit the card, and are right.
 //
 // TILEC_TEST_DRAWS sets how many are drawn for each sample, and TILEC_TEST_SEED which.
-#include <algorithm>
-#include <filesystem>
-
 #include "jit/candidates.h"
 #include "jit/compiler.h"
 #include "jit/run.h"
 #include "support/check.h"
+#include "tuning/samples.h"
 
 namespace tilec::test {
 namespace {
 
-using Sizes = std::map<std::string, int64_t>;
-
 int number_from(const char* variable, int usual) {
   const char* value = std::getenv(variable);
   return value != nullptr ? std::stoi(value) : usual;
-}
-
-/// Several tiles and an edge along each axis, and no more.
-jit::Recipe recipe_for(const Function& function) {
-  static const std::map<std::string, jit::Recipe> own{
-      {"conv2d", {{{"B", 2}, {"H", 12}, {"W", 11}, {"C", 72}, {"F", 80}, {"R", 3}, {"S", 3}}}},
-      {"embedding", {{{"V", 100}, {"N", 90}, {"D", 520}}}},
-      {"grouped_matmul", {.sizes = {{"E", 3}}, .integers = {{"at", {0, 200, true}}}}},
-      {"paged_decode", {.sizes = {{"P", 6}, {"W", 4}}, .integers = {{"pages", {0, 6}}, {"length", {100, 256}}}}},
-      {"rope", {{{"P", 100}}}},
-      {"latent_decode",
-       {.sizes = {{"P", 6}, {"W", 4}},
-        .given = {{"scale", 0.04}},
-        .integers = {{"pages", {0, 6}}, {"length", {100, 256}}}}},
-      {"top_k_routing", {{{"M", 200}, {"E", 48}}}},
-      {"combine_tokens", {{{"R", 100}, {"M", 13}, {"K", 3}, {"D", 2100}}}},
-      {"selective_scan", {{{"S", 30}, {"D", 300}}}},
-      {"embedding_backward", {{{"V", 100}, {"N", 90}, {"D", 520}}}},
-      {"transpose", {{{"M", 200}, {"N", 272}}}},
-  };
-  static const Sizes products{{"M", 200}, {"N", 272}, {"K", 416}}, rows{{"M", 13}, {"N", 9000}, {"V", 9001}};
-  static const Sizes others{{"B", 2}, {"H", 2}, {"HK", 1}, {"S", 200}, {"L", 264}, {"seed", 5}, {"step", 3}};
-  const std::string& name = function.declaration().name;
-  jit::Recipe recipe = own.contains(name) ? own.at(name) : jit::Recipe();
-  const std::vector<std::string> names = jit::size_names(jit::check_for(function, recipe, nullptr));
-  const Sizes& usual = std::ranges::count(names, "K") > 0 ? products : rows;
-  for (const std::string& size : names) {
-    if (usual.contains(size)) recipe.sizes.emplace(size, usual.at(size));
-    if (others.contains(size)) recipe.sizes.emplace(size, others.at(size));
-  }
-  return recipe;
 }
 
 void check_draws(const Function& function, jit::Device& device, uint64_t seed, int draws) {
@@ -83,24 +48,16 @@ void check_draws(const Function& function, jit::Device& device, uint64_t seed, i
   }
 }
 
-// Their results depend on the order of atomics, or of stores that random indices make collide.
-const std::set<std::string> unordered{"group_by_expert", "scatter_tokens"};
-
 TEST_SUITE("drawn") {
   TEST_CASE("a schedule drawn from a sample's space compiles, fits and is right") {
     for (const std::string& device : devices(true)) {
       if (device == "cpu") continue;
-      for (const auto& file : std::filesystem::directory_iterator("samples")) {
-        if (file.path().extension() != ".tile") continue;
-        const jit::Module module = jit::Module::from_file(file.path());
-        for (const Declaration& declared : module.kernels()) {
-          if (unordered.contains(declared.name)) continue;
-          uint64_t seed = number_from("TILEC_TEST_SEED", 0);
-          for (const char letter : declared.name) seed = 31 * seed + letter;
-          SUBCASE(text("{} {}", declared.name, device).c_str()) {
-            CHECK_NOTHROW(check_draws(module.kernel(declared.name), jit::device_named(device), seed,
-                                      number_from("TILEC_TEST_DRAWS", 1)));
-          }
+      for (const Function& function : repeatable_samples()) {
+        const std::string& name = function.declaration().name;
+        uint64_t seed = number_from("TILEC_TEST_SEED", 0);
+        for (const char letter : name) seed = 31 * seed + letter;
+        SUBCASE(text("{} {}", name, device).c_str()) {
+          CHECK_NOTHROW(check_draws(function, jit::device_named(device), seed, number_from("TILEC_TEST_DRAWS", 1)));
         }
       }
     }
