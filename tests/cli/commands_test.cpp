@@ -26,15 +26,6 @@ std::string safetensors(const std::string& header, const std::string& data) {
   return bytes_of<uint64_t>({header.size()}) + header + data;
 }
 
-void check_fails(const Workspace& folder, const std::string& arguments, int status, const char* words) {
-  const std::string before = folder.listing();
-  const Outcome outcome = folder.tilec(arguments);
-  CAPTURE(arguments);
-  CHECK(outcome.status == status);
-  CHECK(outcome.diagnostics == Contains(words));
-  CHECK(folder.listing() == before);
-}
-
 TEST_CASE("a wrong command line exits with 2") {
   const Workspace folder;
   check_fails(folder, "", 2, "emit");

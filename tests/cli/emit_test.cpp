@@ -4,8 +4,6 @@
 namespace tilec::test {
 namespace {
 
-using doctest::Contains;
-
 int count_of(const std::string& source, const std::string& words) {
   int count = 0;
   for (size_t at = source.find(words); at != std::string::npos; at = source.find(words, at + 1)) ++count;
@@ -14,12 +12,6 @@ int count_of(const std::string& source, const std::string& words) {
 
 std::string emitted(const Workspace& folder, const std::string& arguments) {
   return folder.succeed("emit " + arguments).c_str();
-}
-
-void check_refused(const Workspace& folder, const std::string& arguments, int status, const char* words) {
-  const Outcome outcome = folder.tilec("emit " + arguments);
-  CHECK(outcome.status == status);
-  CHECK(outcome.diagnostics == Contains(words));
 }
 
 constexpr const char* scheduled_source = R"(
@@ -68,19 +60,19 @@ TEST_CASE("each variant has the parameters that the schedule for its sizes pins"
   folder.write("shaped.tile", R"(
     kernel marked<P in [1, 4, 8]>(x: f32[N]) -> (y: f32[P]) { parallel p in P { y[p] = x[p]; } })" +
                                   schedules);
-  check_refused(folder, "shaped.tile --target sm_80 --shape N=64", 1, "cannot take both 'y: f32[4], written' and");
+  check_fails(folder, "emit shaped.tile --target sm_80 --shape N=64", 1, "cannot take both 'y: f32[4], written' and");
   folder.succeed("emit shaped.tile --target sm_80 --shape N=64 -D P=4");
 }
 
 TEST_CASE("a wrong shape is refused") {
   const Workspace folder;
   folder.write("copy.tile", scheduled_source);
-  check_refused(folder, "copy.tile --shape Q=1", 1, "no size or argument 'Q'");
-  check_refused(folder, "copy.tile --shape N=-1", 1, "cannot be -1");
-  check_refused(folder, "copy.tile --shape N=big", 2, "is not an integer");
-  check_refused(folder, "copy.tile --shape N=1,N=2", 2, "given twice");
-  check_refused(folder, "copy.tile --shape N", 2, "NAME=VALUE");
-  check_refused(folder, "copy.tile --shape T=1", 2, "-D T=1");
+  check_fails(folder, "emit copy.tile --shape Q=1", 1, "no size or argument 'Q'");
+  check_fails(folder, "emit copy.tile --shape N=-1", 1, "cannot be -1");
+  check_fails(folder, "emit copy.tile --shape N=big", 2, "is not an integer");
+  check_fails(folder, "emit copy.tile --shape N=1,N=2", 2, "given twice");
+  check_fails(folder, "emit copy.tile --shape N", 2, "NAME=VALUE");
+  check_fails(folder, "emit copy.tile --shape T=1", 2, "-D T=1");
 }
 
 TEST_CASE("rows that a launch would keep on chip get the schedule that it would choose") {
@@ -115,7 +107,7 @@ TEST_CASE("names that the file lacks can be listed instead of refused") {
       "--shape N=64,S=1 L=2 extra=on bias=on");
   CHECK(folder.read("names") == "D\nL\nS\nbias\nother\n");
   CHECK(count_of(folder.read("copy.h"), "extra: f16[N]") == 1);
-  check_refused(folder, "copy.tile --unused names -k other", 1, "none of the kernels other");
+  check_fails(folder, "emit copy.tile --unused names -k other", 1, "none of the kernels other");
 }
 
 }  // namespace

@@ -51,4 +51,13 @@ std::string Workspace::listing() const {
   return join({names.begin(), names.end()}, " ");
 }
 
+void check_fails(const Workspace& folder, const std::string& arguments, int status, const char* words) {
+  const std::string before = folder.listing();
+  const Outcome outcome = folder.tilec(arguments);
+  CAPTURE(arguments);
+  CHECK(outcome.status == status);
+  CHECK(outcome.diagnostics == doctest::Contains(words));
+  CHECK(folder.listing() == before);
+}
+
 }  // namespace tilec::test

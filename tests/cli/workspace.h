@@ -36,4 +36,7 @@ class Workspace {
   std::string root_;
 };
 
+/// The command must end with the status, say the words, and make no file.
+void check_fails(const Workspace& folder, const std::string& arguments, int status, const char* words);
+
 }  // namespace tilec::test
