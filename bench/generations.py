@@ -1,9 +1,15 @@
-"""Code for an earlier generation, beside a peer that uses the same instructions."""
+"""Code for an earlier generation, beside a peer that uses the same instructions if there is one."""
 
+import torch
 import torch.nn.functional as F
 from problem import Group, Problem, Target, normal
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
+
+
+def sm_80_matmul(m: int, n: int, k: int) -> Problem:
+    inputs = [normal(m, k), normal(k, n)]
+    return Problem("matmul", "matmul", inputs, {"cuBLAS": torch.matmul}, 2 * m * n * k, target="sm_80")
 
 
 def sm_80_attention(b: int, h: int, s: int, d: int, mask: str) -> Problem:
@@ -19,4 +25,7 @@ def sm_80_attention(b: int, h: int, s: int, d: int, mask: str) -> Problem:
     return Problem("attention", "attention", inputs, peers, operations, {"CAUSAL": causal}, target="sm_80")
 
 
-GROUPS: list[Group] = [(sm_80_attention, Target(1), [(4, 32, 4096, 128, mask) for mask in ("plain", "causal")])]
+GROUPS: list[Group] = [
+    (sm_80_matmul, Target(0.6), [(4096, 4096, 4096)]),
+    (sm_80_attention, Target(1), [(4, 32, 4096, 128, mask) for mask in ("plain", "causal")]),
+]

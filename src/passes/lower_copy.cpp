@@ -57,6 +57,20 @@ bool is_compact(const Tensor& tensor, Facts& facts) {
 
 }  // namespace
 
+/// A pointer as the thread's first, displaced by what is the same in all threads. Each then takes one addition.
+Expr Lowering::pointer_from_first(const Access& access, Walk& walk, Block& out) {
+  if (integer_value(walk.number) || !std::ranges::all_of(access.indices, is_affine)) return pointer(access, walk, out);
+  std::vector<Expr> steps;
+  for (const Expr& index : access.indices) {
+    Expr& step = steps.emplace_back(integer(0));
+    for (const Axis& axis : index->axes)
+      step = step + coordinate(walk.layout.registers, walk.number, axis) * Linear(index).factor_of(axis_index(axis));
+  }
+  Walk first{walk.layout, integer(0)};
+  return primitive(Scalar::u64, "displaced",
+                   {pointer(access, first, out), global_address(access.tensor, steps)->args[0]});
+}
+
 void Lowering::copy_async(const Store& store, Layout layout, Block& out) {
   // Of several producer warps, the first makes a copy that is laid out for one.
   while (is_producing_ && count_of(layout.warps) < copying_warps(launch_)) layout.warps.emplace_back();
@@ -84,7 +98,7 @@ void Lowering::copy_async(const Store& store, Layout layout, Block& out) {
     return when(is_owner(layout), out, [&](Block& then) {
       repeat("r", 0, count_of(layout.registers), width, then, [&](const Expr& r, Block& body) {
         Walk own{move.walk, r};
-        const Expr from = pointer(source, own, body);
+        const Expr from = pointer_from_first(source, own, body);
         copy(own, from, element_of(source.mask, own, body), body);
       });
     });

@@ -38,12 +38,21 @@ Block early_work(const Loop& loop, const Tensors& stored) {
   return work;
 }
 
+/// Whether one comparison of indices is as strict as another, for every element.
+bool implies(const Expr& one, const Expr& other) {
+  const std::optional<Linear> tight = slack_of(one);
+  const std::optional<Linear> loose = slack_of(other);
+  const std::optional<Linear> gap = tight && loose ? least_over_axes(loose->plus(*tight, -1)) : std::nullopt;
+  return gap && gap->terms.empty() && gap->constant >= 0;
+}
+
 /// A copy of some work for the trip that the values name, which loads nothing if there is no such trip.
 Block for_trip(Block work, const Loop& loop, const Substitution& values) {
   const Expr exists = less(values.at(loop.index), loop.to);
   const auto guard = [&](const Expr& part) -> Expr {
-    return part->op == Op::load ? load(part->tensor(), part->indices(), both(part->mask(), exists), part->fill())
-                                : nullptr;
+    const auto guards = [&](const Expr& condition) { return implies(condition, exists); };
+    if (part->op != Op::load || std::ranges::any_of(conjuncts(part->mask()), guards)) return nullptr;
+    return load(part->tensor(), part->indices(), both(part->mask(), exists), part->fill());
   };
   work = cloned(std::move(work), values);
   for (Stmt& stmt : work) edit_exprs(stmt, [&](const Expr& expr) { return rewrite(expr, guard); });
