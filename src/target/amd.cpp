@@ -134,11 +134,12 @@ std::vector<Offer> offers_of(const std::vector<Row>& rows) {
   std::vector<Offer> offers;
   for (auto [first, last, make, inputs, builtin] : rows) {
     builtin.generation = first == last ? first : 0;
-    Builtin doubled = builtin;
-    doubled.repeats *= 2;
-    doubled.sets = bits_of(inputs[0]) == 16 ? 2 : 1;
-    if (builtin.run * builtin.repeats * bytes_of(inputs[0]) == 8)
-      offers.push_back({first, last, make(inputs, doubled)});
+    if (builtin.run * builtin.repeats * bytes_of(inputs[0]) == 8) {
+      Builtin doubled = builtin;
+      doubled.repeats *= 2;
+      for (doubled.sets = bits_of(inputs[0]) == 16 ? 2 : 1; doubled.sets > 0; --doubled.sets)
+        offers.push_back({first, last, make(inputs, doubled)});
+    }
     offers.push_back({first, last, make(inputs, builtin)});
   }
   return offers;

@@ -16,10 +16,9 @@ const std::vector<Target>& small_cards() {
   return cards;
 }
 
-void check_no_conflicts(const Function& function, const jit::Recipe& recipe, std::optional<Vendor> only = {}) {
+void check_no_conflicts(const Function& function, const jit::Recipe& recipe) {
   const jit::HostArguments arguments = jit::make_arguments(function, recipe);
   for (const Target& card : small_cards()) {
-    if (only && card.vendor != only) continue;
     INFO(function.declaration().name, " on ", card.name);
     jit::Device& device = jit::emulated(card);
     const int64_t before = device.bank_conflicts();
@@ -50,8 +49,7 @@ TEST_SUITE("code") {
     check_no_conflicts(sample("attention_latent", "latent_decode"),
                        {.sizes = {{"B", 1}, {"H", 64}, {"P", 2}, {"W", 2}},
                         .given = {{"scale", 0.1}},
-                        .integers = {{"pages", {0, 2}}, {"length", {128, 129}}}},
-                       Vendor::nvidia);
+                        .integers = {{"pages", {0, 2}}, {"length", {128, 129}}}});
     check_no_conflicts(sample("attention", "linear_attention"), heads);
     check_no_conflicts(sample("attention", "paged_decode"),
                        {.sizes = {{"B", 1}, {"H", 4}, {"HK", 1}, {"P", 4}, {"W", 4}},
