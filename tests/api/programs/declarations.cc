@@ -8,7 +8,6 @@
 #ifdef __HIP_PLATFORM_AMD__
 #define __HIP_DISABLE_CPP_FUNCTIONS__
 #include <hip/hip_runtime_api.h>
-#include <hip/hiprtc.h>
 #else
 #include <cuda.h>
 #include <nvrtc.h>
@@ -47,8 +46,6 @@ extern "C" hipError_t hipMallocFromPoolAsync(void**, size_t, hipMemPool_t, hipSt
 #ifdef __HIP_PLATFORM_AMD__
 using Pool = hipMemPoolProps;
 SAME(0, hipSuccess);
-SAME(0, HIPRTC_SUCCESS);
-SAME(invalid_option, HIPRTC_ERROR_INVALID_OPTION);
 SAME(release_threshold, hipMemPoolAttrReleaseThreshold);
 SAME(relaxed_capture, hipStreamCaptureModeRelaxed);
 SAME(portable_and_mapped, hipHostRegisterPortable | hipHostRegisterMapped);
