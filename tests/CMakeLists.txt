@@ -92,6 +92,11 @@ tilec_run_test(tuning/ahead test_tuning --test-suite=ahead)
 tilec_run_test(tuning/drawn test_tuning --test-suite=drawn)
 set_property(TEST tuning/drawn APPEND PROPERTY ENVIRONMENT TILEC_TEST_DEVICES=emulate:sm_90)
 tilec_run_test(samples/code test_samples --test-suite=code)
+if(TILEC_INSTALL_DEPENDENCIES)
+  tilec_conda_prefix(old_nvrtc ${CMAKE_CURRENT_SOURCE_DIR}/old-nvrtc.yml)
+  tilec_run_test(samples/old-nvrtc test_samples --no-skip "--test-case=an early NVRTC*")
+  set_tests_properties(samples/old-nvrtc PROPERTIES LABELS slow ENVIRONMENT LD_LIBRARY_PATH=${old_nvrtc}/lib)
+endif()
 find_program(TILEC_NVDISASM nvdisasm REQUIRED)
 find_program(TILEC_OBJDUMP llvm-objdump-19 REQUIRED)
 set_source_files_properties(samples/disassembly.cpp PROPERTIES COMPILE_DEFINITIONS
@@ -104,10 +109,10 @@ set_target_properties(test_api_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stand-in)
 add_library(test_api_hip MODULE api/programs/hip.cpp)
 target_link_libraries(test_api_hip PRIVATE tilec_emulator)
-set_target_properties(test_api_hip PROPERTIES OUTPUT_NAME amdhip64 SUFFIX .so.6
+set_target_properties(test_api_hip PROPERTIES OUTPUT_NAME amdhip64 SUFFIX .so.7
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stand-in-hip)
-add_custom_command(TARGET test_api_hip POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink libamdhip64.so.6
-                                                          $<TARGET_FILE_DIR:test_api_hip>/libhiprtc.so.6)
+add_custom_command(TARGET test_api_hip POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink libamdhip64.so.7
+                                                          $<TARGET_FILE_DIR:test_api_hip>/libhiprtc.so.7)
 add_executable(test_api_client api/programs/client.cpp)
 target_link_libraries(test_api_client PRIVATE tilec_jit)
 add_executable(test_api_rocm api/programs/rocm.cpp)

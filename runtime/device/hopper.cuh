@@ -202,6 +202,15 @@ template <int COUNT> DEVICE void pin(void* registers) {
   }
 }
 
+// For COUNT registers that nothing reads before it is written. Until CUDA 12.9, ptxas runs all products one at a time
+// unless it can see that theirs are set.
+template <int COUNT> DEVICE void leave_unset(void* registers) {
+  if constexpr (__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9) {
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) write((u32*)registers + i, 0u);
+  }
+}
+
 // ---- Clusters
 
 DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }

@@ -61,15 +61,14 @@ DEVICE tilec_status check_apart(const TensorArgument& written, const TensorArgum
 // ---- The device
 
 struct Gpu {
-  int cores = 0, shared_bytes = 0, reaches_the_host = 0;
+  int index = 0, cores = 0, shared_bytes = 0, reaches_the_host = 0;
   tilec_status trouble = {};  // why a kernel could not even be looked at
 };
 
 DEVICE tilec_status find_gpu(Gpu& gpu) {
-  int index = 0;
-  TILEC_TRY(status_of(cudaGetDevice(&index), "no device", TILEC_NO_DEVICE));
+  TILEC_TRY(status_of(cudaGetDevice(&gpu.index), "no device", TILEC_NO_DEVICE));
   const auto ask = [&](int& value, cudaDeviceAttr attribute) {
-    return status_of(cudaDeviceGetAttribute(&value, attribute, index), "no device", TILEC_NO_DEVICE);
+    return status_of(cudaDeviceGetAttribute(&value, attribute, gpu.index), "no device", TILEC_NO_DEVICE);
   };
   TILEC_TRY(ask(gpu.cores, cudaDevAttrMultiProcessorCount));
   TILEC_TRY(ask(gpu.reaches_the_host, cudaDevAttrPageableMemoryAccess));
@@ -78,10 +77,13 @@ DEVICE tilec_status find_gpu(Gpu& gpu) {
 
 // A kernel that touched memory which the device cannot reach would end the device's context.
 DEVICE tilec_status check_reachable(const Gpu& gpu, const TensorArgument& tensor) {
-  if (gpu.reaches_the_host || tensor.is_empty()) return {};
+  if (tensor.is_empty()) return {};
   cudaPointerAttributes attributes;
   TILEC_TRY(status_of(cudaPointerGetAttributes(&attributes, tensor.data), "looking a pointer up"));
-  if (attributes.type != cudaMemoryTypeUnregistered) return {};
+  if (attributes.type == cudaMemoryTypeDevice && attributes.device != gpu.index && attributes.devicePointer == nullptr)
+    return refusal(TILEC_BAD_ARGUMENT, "'%s' is on device %d, which the current one, %d, cannot reach", tensor.name,
+                   attributes.device, gpu.index);
+  if (attributes.type != cudaMemoryTypeUnregistered || gpu.reaches_the_host) return {};
   return refusal(TILEC_BAD_ARGUMENT, "'%s' is at %p, which is not the device's memory", tensor.name, tensor.data);
 }
 

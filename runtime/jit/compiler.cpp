@@ -24,6 +24,12 @@ struct Compiler {
     return entry(arguments...);
   }
 
+  std::pair<int, int> version() const {
+    std::pair<int, int> version;
+    call("Version", &version.first, &version.second);
+    return version;
+  }
+
   /// The same on every machine that has this build. One with no ID is known by its file's full name and size.
   std::string build() const {
     if (std::string id = build_id(library[prefix + "Version"].address); !id.empty()) return id;
@@ -71,34 +77,37 @@ Compiler load_nvrtc(int major) {
   Compiler nvrtc{
       Library(text("libnvrtc.so.{}", major), nvrtc_folders(major)), "nvrtc", {"--std=c++17", "--ptxas-options=-v"}};
   if (!nvrtc.library) return nvrtc;
-  int minor = 0;
-  nvrtc.call("Version", &major, &minor);
+  const std::pair version = nvrtc.version();
   // NVRTC opens this by its bare name, which finds it outside the loader's path only if it is loaded already.
-  const Library builtins(text("{}/libnvrtc-builtins.so.{}.{}", nvrtc.library.folder(), major, minor));
+  const Library builtins(text("{}/libnvrtc-builtins.so.{}.{}", nvrtc.library.folder(), version.first, version.second));
   // Its cache would start the driver, and keeps no log.
-  if (major > 12 || minor >= 9) nvrtc.flags.emplace_back("--no-cache");
+  if (version >= std::pair{12, 9}) nvrtc.flags.emplace_back("--no-cache");
   return nvrtc;
 }
 
-const Compiler& nvrtc(int newest) {
-  if (newest >= 13) {
-    static const Compiler thirteen = load_nvrtc(13);
-    if (thirteen.library) return thirteen;
-  }
-  static const Compiler twelve = load_nvrtc(12);
-  return twelve;
+Compiler load_hiprtc(int major) {
+  const Environment& set = environment();
+  return {Library(text("libhiprtc.so.{}", major),
+                  under({set.rocm_path, "/opt/rocm", set.conda_prefix, TILEC_DEPENDENCY_PREFIX}, "lib")),
+          "hiprtc",
+          // A loop that LLVM finds too long to unroll would leave its arrays in memory.
+          {"-std=c++20", "--hiprtc-no-builtin-header", "-Rpass-analysis=kernel-resource-usage", "-mllvm",
+           "-pragma-unroll-threshold=1000000"}};
 }
 
-const Compiler& hiprtc() {
-  static const Compiler compiler{
-      Library(
-          "libhiprtc.so.6",
-          under({environment().rocm_path, "/opt/rocm", environment().conda_prefix, TILEC_DEPENDENCY_PREFIX}, "lib")),
-      "hiprtc",
-      // A loop that LLVM finds too long to unroll would leave its arrays in memory.
-      {"-std=c++20", "--hiprtc-no-builtin-header", "-Rpass-analysis=kernel-resource-usage", "-mllvm",
-       "-pragma-unroll-threshold=1000000"}};
-  return compiler;
+/// The major version LATEST, if the driver can load its code and it is installed, and else the one before.
+template <Compiler (*load)(int major), int LATEST>
+const Compiler& one_of_two(int newest) {
+  if (newest >= LATEST) {
+    static const Compiler latest = load(LATEST);
+    if (latest.library) return latest;
+  }
+  static const Compiler earlier = load(LATEST - 1);
+  return earlier;
+}
+
+const Compiler& compiler_of(Vendor vendor, int newest) {
+  return vendor == Vendor::amd ? one_of_two<load_hiprtc, 7>(newest) : one_of_two<load_nvrtc, 13>(newest);
 }
 
 std::string_view after(std::string_view line, std::string_view label) {
@@ -141,13 +150,13 @@ void read_log(const std::string& log, Binary& binary) {
 
 const Compiler& compiler_for(const Target& target, const CompileOptions& options) {
   const bool amd = target.vendor == Vendor::amd;
-  const Compiler& compiler = amd ? hiprtc() : nvrtc(options.newest_cuda);
+  const Compiler& compiler = compiler_of(target.vendor, options.newest);
   if (!compiler.library && amd) {
-    throw Error({}, "cannot load HIPRTC: {}", compiler.library.failure())
-        .help("install ROCm 6 and set ROCM_PATH, or run 'conda install -c conda-forge hip-runtime-amd=6'");
+    throw Error({}, "cannot load HIPRTC {}: {}", options.newest < 7 ? "6" : "6 or 7", compiler.library.failure())
+        .help("install ROCm and set ROCM_PATH, or run 'conda install -c conda-forge hip-runtime-amd=6'");
   }
   if (!compiler.library) {
-    const bool old = options.newest_cuda < 13;
+    const bool old = options.newest < 13;
     throw Error({}, "cannot load NVRTC {}: {}", old ? "12" : "12 or 13", compiler.library.failure())
         .help("set CUDA_HOME to a CUDA toolkit, or run 'pip install nvidia-cuda-nvrtc{}'", old ? "-cu12" : "");
   }
@@ -172,12 +181,15 @@ std::vector<std::string> flags_for(const Target& target, const CompileOptions& o
 
 }  // namespace
 
-bool has_compiler(Vendor vendor) {
-  return static_cast<bool>((vendor == Vendor::amd ? hiprtc() : nvrtc(CompileOptions{}.newest_cuda)).library);
-}
+bool has_compiler(Vendor vendor) { return static_cast<bool>(compiler_of(vendor, CompileOptions{}.newest).library); }
 
 std::string compiler_path(const Target& target, const CompileOptions& options) {
   return compiler_for(target, options).library.path();
+}
+
+int compiler_version(const Target& target, const CompileOptions& options) {
+  const auto [major, minor] = compiler_for(target, options).version();
+  return 1000 * major + 10 * minor;
 }
 
 Binary compile_cached(const std::string& source, const Target& target, const CompileOptions& options) {
@@ -209,6 +221,11 @@ Binary compile(const std::string& source, const Target& target, const CompileOpt
   if (status == cuda::invalid_option || (status != 0 && log.empty())) {
     throw Error({}, "{} cannot compile for {} (status {}) {}", compiler.prefix, target.name, status, log)
         .help("it needs a version that knows this target, and a temporary folder that it can write in");
+  }
+  if (status != 0 && target.name == "sm_89" && compiler.version() < std::pair{12, 4} &&
+      source.find("f8e") != std::string::npos) {
+    throw Error({}, "NVRTC 12.{} lacks the fp8 instructions of sm_89", compiler.version().second)
+        .help("install NVRTC 12.4 or later, or use the target sm_86");
   }
   if (status != 0) throw InternalError("{} refused the printed source:\n{}", compiler.prefix, log);
 

@@ -22,7 +22,7 @@ struct Binary {
 struct CompileOptions {
   bool fma = true;
   bool ptx = false;
-  int newest_cuda = 13;  // the major version that the driver can load
+  int newest = 13;  // the major version of CUDA or ROCm whose code the driver can load
   bool line_info = false;
 };
 
@@ -35,6 +35,9 @@ Binary compile_cached(const std::string& source, const Target& target, const Com
 
 /// The file of the compiler that `compile` uses.
 std::string compiler_path(const Target& target, const CompileOptions& options);
+
+/// Its version, numbered as CUDA's driver numbers its own: 12080 for 12.8.
+int compiler_version(const Target& target, const CompileOptions& options);
 
 /// Whether `compile` can find the vendor's compiler.
 bool has_compiler(Vendor vendor);

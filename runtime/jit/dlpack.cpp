@@ -41,8 +41,8 @@ TensorView view_of(const DLTensor& tensor, const std::string& name) {
     return each.code == tensor.dtype.code && bits_of(each.type) == tensor.dtype.bits && tensor.dtype.lanes == 1;
   });
   if (known == element_types.end()) {
-    throw Error({}, "'{}' holds no element type of tilec's (DLPack code {}, {} bits)", name, tensor.dtype.code,
-                tensor.dtype.bits);
+    throw Error({}, "'{}' holds no element type of tilec's (DLPack code {}, {} bits{})", name, tensor.dtype.code,
+                tensor.dtype.bits, tensor.dtype.lanes == 1 ? "" : text(" in {} lanes", tensor.dtype.lanes));
   }
   const DLDeviceType place = tensor.device.device_type;
   const bool on_gpu = place == kDLCUDA || place == kDLCUDAManaged || place == kDLROCM;

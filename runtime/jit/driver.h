@@ -52,7 +52,7 @@ struct LaunchConfig {
 
 constexpr int infer_direction = 4;  // of HIP's copies
 
-/// `hipDeviceProp_t` of ROCm 6.
+/// `hipDeviceProp_t` of ROCm 6 and 7.
 struct alignas(8) HipProperties {
   char before_cores[388];
   int cores;
@@ -123,6 +123,7 @@ struct Driver {
                        int promotion, int fill) = named("cuTensorMapEncodeTiled");
 
   Status (*hip_properties)(HipProperties*, int device) = named(nullptr, "hipGetDevicePropertiesR0600");
+  Status (*hip_take_error)() = named(nullptr, "hipGetLastError");
   Status (*hip_current_device)(int*) = named(nullptr, "hipGetDevice");
   Status (*hip_set_device)(int) = named(nullptr, "hipSetDevice");
   Status (*hip_copy)(void* to, const void* from, size_t bytes, int direction, Handle stream) = named(nullptr,

@@ -49,7 +49,10 @@ const Installation& installation() {
     Installation nvidia = start(Library("libcuda.so.1"), false);
     if (nvidia.gpus > 0) return nvidia;
     const std::string& rocm = environment().rocm_path;
-    Installation amd = start(Library("libamdhip64.so.6", {(rocm.empty() ? "/opt/rocm" : rocm) + "/lib"}), true);
+    // Streams and memory belong to one run time, so a PyTorch that brings its own must share that.
+    Installation amd =
+        start(Library::one_of({"libamdhip64.so.7", "libamdhip64.so.6"}, {(rocm.empty() ? "/opt/rocm" : rocm) + "/lib"}),
+              true);
     amd.trouble = text("{}; and for AMD's, {}", nvidia.trouble, amd.trouble);
     return amd;
   }();
@@ -132,9 +135,15 @@ class Card {
     return value;
   }
 
+  /// ROCm 7 keeps a failure until it is asked for, and the caller's next launch would be blamed.
+  bool failed(cuda::Status status) const {
+    if (status != 0 && driver.is_hip) driver.hip_take_error();
+    return status != 0;
+  }
+
   /// A failed check of any kernel comes first: its trap is what makes every later call fail.
   void check(cuda::Status status, std::string_view action) {
-    if (status == 0) return;
+    if (!failed(status)) return;
     throw_failed_check();
     throw Error({}, "cannot {}: {}", action, status_text(driver, status));
   }
@@ -352,7 +361,7 @@ class Gpu final : public Device {
 
   void release(void* memory, Stream stream) noexcept override {
     const Card::Current current(card_);
-    card_.driver.free(memory, stream);
+    card_.failed(card_.driver.free(memory, stream));
   }
 
   void copy(void* to, const void* from, size_t bytes, Stream stream) override {
@@ -400,21 +409,26 @@ class Gpu final : public Device {
   bool is_capturing(Stream stream) override {
     const Card::Current current(card_);
     int status = 0;
-    return card_.driver.is_capturing(stream, &status) != 0 || status != 0;
+    return card_.failed(card_.driver.is_capturing(stream, &status)) || status != 0;
   }
 
   std::string toolchain() const override {
     const Environment& set = environment();
     return text(
-        "{} driver {} {}", card_.architecture, newest_cuda(),
+        "{} driver {} {}", card_.architecture, driver_version(),
         join({set.library_path, set.cuda_home, set.cuda_path, set.rocm_path, set.virtual_env, set.conda_prefix}, "\n"));
   }
 
   Image build(const DeviceSource& source, const PrintOptions& options) override {
-    const CompileOptions wanted{options.fma, !card_.driver.is_hip && target_.generation != card_.generation,
-                                newest_cuda(), options.line_info};
-    const std::string compiler = compiler_path(target_, wanted);
-    return {compile_cached(source.text, target_, wanted).image, compiler, file_stamp(compiler)};
+    const bool is_hip = card_.driver.is_hip;
+    CompileOptions wanted{options.fma, !is_hip && target_.generation != card_.generation,
+                          driver_version() / (is_hip ? 10'000'000 : 1000), options.line_info};
+    Target target = target_;
+    // A driver takes machine code from any compiler of its major version, but no PTX that is newer than itself.
+    if (wanted.ptx && compiler_version(target, wanted) > driver_version())
+      wanted.ptx = false, target.architecture = card_.architecture;
+    const std::string compiler = compiler_path(target, wanted);
+    return {compile_cached(source.text, target, wanted).image, compiler, file_stamp(compiler)};
   }
 
   std::unique_ptr<Program> open(const Image& image, const std::vector<LaunchInfo>& launches,
@@ -425,8 +439,6 @@ class Gpu final : public Device {
   }
 
  private:
-  int newest_cuda() const { return driver_version() / 1000; }
-
   int driver_version() const {
     int version = 0;
     card_.check(card_.driver.version(&version), "read the driver's version");

@@ -81,6 +81,8 @@ Redis::Redis(std::string_view url) {
     const size_t colon = url.substr(0, at).find(':');
     if (colon != none && colon > 0) login.push_back(percent_decoded(url.substr(0, colon)));
     login.push_back(percent_decoded(url.substr(0, at).substr(colon == none ? 0 : colon + 1)));
+    // A server that wants no password refuses even an empty one.
+    if (login.size() == 2 && login.back().empty()) greetings_.pop_back();
     url.remove_prefix(at + 1);
   }
   if (const size_t slash = url.find('/'); slash != none) {

@@ -104,6 +104,16 @@ Library::Library(const std::string& name, const std::vector<std::string>& folder
   }
 }
 
+Library Library::one_of(const std::vector<std::string>& names, const std::vector<std::string>& folders) {
+  for (const std::string& name : names) {
+    if (dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr) return Library(name);
+  }
+  for (const std::string& name : names) {
+    if (Library library(name, folders); library) return library;
+  }
+  return Library(names.front());
+}
+
 std::string Library::path() const {
   const link_map* loaded = nullptr;
   dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));

@@ -45,6 +45,8 @@ class Library {
  public:
   /// Tries the loader's own search, then each folder.
   explicit Library(const std::string& name, const std::vector<std::string>& folders = {});
+  /// Of several versions, the one that the process has loaded already, or else the first that can be found.
+  static Library one_of(const std::vector<std::string>& names, const std::vector<std::string>& folders);
 
   explicit operator bool() const { return handle_ != nullptr; }
   /// Why the loader's own search failed.

@@ -191,7 +191,8 @@ class Torch final : public ArrayLibrary {
  private:
   /// A subclass may keep its data elsewhere, or have none, and is asked in Python.
   bool is_direct(nb::handle array) const {
-    return exchange_ != nullptr && (array.type().is(tensor_) || array.type().is(parameter_));
+    return exchange_ != nullptr && exchange_->dltensor_from_py_object_no_sync != nullptr &&
+           (array.type().is(tensor_) || array.type().is(parameter_));
   }
 
   DLTensor describe(nb::handle array) const {

@@ -198,7 +198,9 @@ Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
     }
     if (part->op == Op::ref && !part->axes.empty()) {
       const Tile& tile = tiles_.at(part->symbol());
-      return element(tile.array, register_of(tile.layout, layout, walk.number));
+      const Expr position = register_of(tile.layout, layout, walk.number);
+      if (!tile.is_read_singly) return element(tile.array, position);
+      return primitive(part->type, text("read<{}>", name_of(part->type)), {address(tile.array, position)});
     }
     if (part->op != Op::load) return nullptr;
     Expr& loaded = walk.loaded[part];
@@ -221,9 +223,12 @@ void Lowering::bind(const Let& let, const Stmt& stmt, Block& out) {
     return;
   }
   const Symbol to = declare(let.symbol, layout, out).array;
-  if (let.value->op == Op::load)
-    return load_registers(to, let.value, layout, integer(0), count_of(layout.registers), out);
-  fill(to, let.value, layout, integer(0), count_of(layout.registers), out);
+  if (let.value->op != Op::load) return fill(to, let.value, layout, integer(0), count_of(layout.registers), out);
+  // LLVM would wait for narrow elements that are loaded a trip early, in order to pack them into words.
+  tiles_.at(let.symbol).is_read_singly = target_.vendor == Vendor::amd && let.symbol->is_mutable &&
+                                         (bits_of(to->type) == 8 || bits_of(to->type) == 16) &&
+                                         plan_move(Access::of(let.value), layout, target_, bounds_).vector.width == 1;
+  load_registers(to, let.value, layout, integer(0), count_of(layout.registers), out);
 }
 
 Expr Lowering::in_any_lane(const Expr& mask, const Layout& layout, Block& out) {
@@ -263,6 +268,12 @@ void Lowering::report_failure(Block& out) {
 }
 
 void Lowering::print(const Print& print, const Layout& layout, Block& out) {
+  constexpr size_t kMostPrinted = 32;  // by CUDA's printf
+  if (target_.vendor == Vendor::nvidia && print.values.size() - 1 > kMostPrinted) {
+    throw Error(where_, "'print' shows {} values and indices, and {} takes {}", print.values.size() - 1, target_.name,
+                kMostPrinted)
+        .help("print them in several calls");
+  }
   repeat("r", 0, count_of(layout.registers), 1, out, [&](const Expr& r, Block& body) {
     Walk walk{layout, r};
     std::vector<Expr> values;
@@ -303,7 +314,11 @@ void Lowering::lower(const Stmt& stmt, Block& out) {
     return call(text("copy_apart<{}>", registers * bytes_of(type) / 4),
                 {address(tile.array, integer(0)), address(next, integer(0))}, out);
   }
-  if (const auto* sum = stmt.as<Array>()) return static_cast<void>(declare(sum->symbol, layout, out));
+  if (const auto* unset = stmt.as<Array>()) {
+    const Symbol array = declare(unset->symbol, layout, out).array;
+    if (!operands_.contains(unset->symbol) && !sums_.contains(unset->symbol)) return;
+    return call(text("leave_unset<{}>", registers * bytes_of(array->type) / 4), {address(array, integer(0))}, out);
+  }
   if (const auto* fold = stmt.as<Fold>())
     return fold->is_scan() ? scan(*fold, layout, out) : reduce(*fold, layout, out);
   if (const auto* product = stmt.as<Product>()) {

@@ -71,7 +71,7 @@ Expr without_widening(const Expr& value) {
 
 /// Whether each even register of the layout and the next lie side by side in a tile's own Array.
 bool Lowering::has_neighbours(const Expr& tile, const Layout& layout) const {
-  if (tile->op != Op::ref || tile->axes.empty()) return false;
+  if (tile->op != Op::ref || tile->axes.empty() || tiles_.at(tile->symbol()).is_read_singly) return false;
   const std::vector<Digit>& held = tiles_.at(tile->symbol()).layout.registers;
   return !held.empty() && held[0] == layout.registers[0] && held[0].size == 2;
 }

@@ -18,6 +18,7 @@ class Lowering {
   struct Tile {
     Symbol array;
     Layout layout;
+    bool is_read_singly = false;  // and not a word at a time
   };
   /// One register's worth of a statement's work.
   struct Walk {
@@ -93,6 +94,7 @@ class Lowering {
   void atomic(const Atomic& atomic, const Layout& layout, Block& out);
 
   // lower_copy.cpp
+  Expr pointer_from_first(const Access& access, Walk& walk, Block& out);
   void copy_async(const Store& store, Layout layout, Block& out);
 
   // lower_shifted.cpp

@@ -8,6 +8,10 @@
 namespace tilec::test {
 namespace {
 
+namespace fs = std::filesystem;
+
+fs::path programs() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
 TEST_CASE("a product runs through HIP, and the second time from the cache") {
   for (const char* architecture : {"gfx942", "gfx1201"}) {
     Machine machine;
@@ -48,6 +52,48 @@ TEST_CASE("a tensor on the other vendor's card is refused") {
   CHECK(machine.program("test_api_rocm", "cuda").count("'x' is on an NVIDIA card") == 1);
 }
 
+TEST_CASE("ROCm 7 is taken, unless the program has loaded 6, and HIPRTC is no newer than the run time") {
+  Machine machine;
+  install_amd_card(machine, "gfx942");
+  machine.variables += " VERSIONS=1";
+  const auto uses = [&](int major) {
+    const Transcript ran = machine.tilec("run kernel.tile N=9 --device gpu --check");
+    CHECK_MESSAGE(ran.count(text("run time {}", major)) + ran.count(text("HIPRTC {}", major)) == 2, ran.text);
+    machine.tilec("cache clear");
+  };
+  const fs::path seven = programs() / "stand-in-hip";
+  fs::copy(seven / "libamdhip64.so.7", machine.root / "libamdhip64.so.6");
+  fs::create_symlink("libamdhip64.so.6", machine.root / "libhiprtc.so.6");
+  machine.variables += text(" LD_LIBRARY_PATH='{}:{}'", machine.root.string(), seven.string());
+  uses(7);
+  machine.variables += " LD_PRELOAD=libamdhip64.so.6";
+  uses(6);
+}
+
+TEST_CASE("a failure that tilec has reported is not left for the program to find") {
+  Machine machine;
+  install_amd_card(machine, "gfx942");
+  machine.write("kernel.tile", R"(kernel turn(x: f32[N]) -> (y: f32[N]) {
+    temp t: f32[N << 45];
+    parallel n in tiles(N) { t[n] = x[n]; }
+    parallel n in tiles(N) { y[n] = t[N - 1 - n]; } })");
+  const Transcript ran = machine.program("test_api_rocm", "rocm");
+  CHECK_MESSAGE(ran.count("cannot allocate") + ran.count("HIP's last error is 0") == 2, ran.text);
+}
+
+TEST_CASE("a driver gets no PTX that is newer than itself") {
+  Machine machine;
+  machine.variables = "GENERATION=103";
+  CHECK(machine.client().count("image: PTX") == 1);
+  // An old driver makes tilec look for NVRTC 12, and these links give it 13 under that name.
+  for (const auto& [file, name] :
+       {std::pair{"libnvrtc.so.13", "libnvrtc.so.12"}, {"libnvrtc-builtins.so.13.0", "libnvrtc-builtins.so.13.0"}})
+    fs::create_symlink(text("{}/lib/{}", TILEC_DEPENDENCY_PREFIX, file), machine.root / name);
+  machine.variables += text(" OLD_DRIVER=1 LD_LIBRARY_PATH='.:{}/stand-in'", programs().string());
+  const Transcript ran = machine.client();
+  CHECK_MESSAGE(ran.count("image: sm_103") == 1, ran.text);
+}
+
 TEST_CASE("ROCm's own library has every function that tilec asks of it") {
   const jit::Library library("libamdhip64.so.6", {TILEC_DEPENDENCY_PREFIX "/lib"});
   REQUIRE_MESSAGE(static_cast<bool>(library), library.failure());
@@ -55,6 +101,10 @@ TEST_CASE("ROCm's own library has every function that tilec asks of it") {
   const char* name = nullptr;
   CHECK(driver.error_name(1, &name) == 0);
   CHECK(std::string(name) == "hipErrorInvalidValue");
+  const char* (*name_of)(int) =
+      jit::Library("libhiprtc.so.6", {TILEC_DEPENDENCY_PREFIX "/lib"})["hiprtcGetErrorString"];
+  CHECK(std::string(name_of(0)) == "HIPRTC_SUCCESS");
+  CHECK(std::string(name_of(jit::cuda::invalid_option)) == "HIPRTC_ERROR_INVALID_OPTION");
 }
 
 TEST_CASE("an AMD card that is not in the table is refused by name") {

@@ -34,6 +34,8 @@ TEST_CASE("host tensors run on the interpreter, as views or as DLTensors") {
   CHECK(c == std::vector<float>{1, 2, 4, 5});
   tensor.dtype.code = kDLComplex;
   CHECK_THROWS_WITH_AS(matmul().launch(arguments), Contains("'b' holds no element type"), Failure);
+  tensor.dtype = {kDLFloat, 32, 4};
+  CHECK_THROWS_WITH_AS(matmul().launch(arguments), Contains("32 bits in 4 lanes"), Failure);
 }
 
 TEST_CASE("numbers, defaults, optional tensors and options reach the kernel") {

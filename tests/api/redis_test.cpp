@@ -159,6 +159,12 @@ TEST_CASE("a Redis that is absent, slow or broken costs one warning") {
   }
 }
 
+TEST_CASE("an empty password is none") {
+  const Server server;
+  server.ask({"CONFIG", "SET", "requirepass", ""});
+  CHECK(jit::Redis(server.port.url(":")).ask({"PING"}) == "PONG");
+}
+
 TEST_CASE("a URL is read without connecting, and a malformed one is never shown") {
   CHECK(jit::Redis("redis://localhost").address() == "localhost:6379");
   CHECK(jit::Redis("redis://me:a@b:c/d@[::1]:7000/").address() == "[::1]:7000");

@@ -93,8 +93,13 @@ TEST_CASE("several files build without a warning, link, and serve a C program") 
   REQUIRE(
       shop.run(nvcc + "-c -gencode arch=compute_80,code=compute_80 -gencode arch=compute_90a,code=sm_90a matmul.cu") ==
       "");
-  REQUIRE(shop.run(nvcc + text("-arch=sm_80 lookup.cu hopper.cu matmul.o '{}' -o caller", caller)) == "");
+  REQUIRE(shop.run(nvcc + "-c -arch=sm_80 lookup.cu hopper.cu") == "");
+  REQUIRE(shop.run(nvcc + text("-arch=sm_80 lookup.o hopper.o matmul.o '{}' -o caller", caller)) == "");
   CHECK(shop.run("./caller") == (jit::gpu_count() > 0 ? "ran on the device\n" : "no device\n"));
+  const std::string wraps = "--wrap=cudaGetDevice,--wrap=cudaDeviceGetAttribute,--wrap=cudaPointerGetAttributes";
+  const std::string two_devices = std::filesystem::absolute("tests/emit/two_devices.c").string();
+  CHECK(shop.run(nvcc + text("-arch=sm_80 -Xlinker {} lookup.o '{}' && ./a.out", wraps, two_devices)) ==
+        "'int' is on device 1, which the current one, 0, cannot reach\n");
 }
 
 TEST_CASE("NVRTC takes an ahead-of-time file, and skips its launcher") {

@@ -2,6 +2,8 @@
 
 #include <doctest/doctest.h>
 
+#include "jit/run.h"
+
 namespace tilec::jit {
 namespace {
 
@@ -53,6 +55,17 @@ TEST_CASE("PTX is text for the target, and fuses only if allowed") {
 TEST_CASE("warnings are notes, and a refusal is tilec's own fault") {
   CHECK(compile("__global__ void f() { int unused; }", target_named("sm_80")).notes.size() == 1);
   CHECK_THROWS_WITH_AS(compile("nonsense", target_named("sm_80")), doctest::Contains("kernel.cu(1)"), InternalError);
+}
+
+TEST_CASE("a print of more values than CUDA's printf takes is refused") {
+  const auto source_of = [](size_t count) {
+    const std::string values = join(std::vector<std::string>(count, "x[n]"));
+    const Module module =
+        Module::from_source(text("kernel k(x: f32[N]) {{ parallel n in tiles(N) {{ print(\"x\", {}); }} }}", values));
+    return typical_source(module.kernel(), {}, target_named("sm_80")).text;
+  };
+  CHECK(source_of(31).find("printf(") != std::string::npos);
+  CHECK_THROWS_WITH_AS(source_of(32), doctest::Contains("33 values and indices"), Error);
 }
 
 }  // namespace

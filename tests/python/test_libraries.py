@@ -42,6 +42,24 @@ class Any(unittest.TestCase):
         with self.assertRaisesRegex(tilec.Error, "cannot allocate 'z' as a .*Foreign"):
             ADD(x, x)
 
+    def test_a_table_of_functions_may_lack_the_optional_one(self):
+        # Stands in for a PyTorch whose DLPack table has only its version.
+        probe = """
+import ctypes, sys, unittest.mock, numpy, tilec
+table, name = (ctypes.c_uint64 * 7)(1), b"dlpack_exchange_api"
+ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
+class Tensor(numpy.ndarray):
+    __dlpack_c_exchange_api__ = ctypes.pythonapi.PyCapsule_New(table, name, None)
+    requires_grad = False
+    detach = numpy.ndarray.view
+torch = sys.modules["torch"] = unittest.mock.Mock(Tensor=Tensor)
+torch.autograd.forward_ad._current_level = -1
+x, z = numpy.ones((2, 2), "f4").view(Tensor)
+print(tilec.load(sys.argv[1]).add(x, x, out=z).tolist())
+"""
+        printed = subprocess.check_output([sys.executable, "-c", probe, SAMPLES / "elementwise.tile"], text=True)
+        self.assertEqual(printed, "[2.0, 2.0]\n")
+
 
 @needs("jax")
 class Jax(unittest.TestCase):

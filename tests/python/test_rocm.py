@@ -19,7 +19,7 @@ class RocmArray:
 
     def __init__(self, values):
         memory = ctypes.POINTER(ctypes.c_float)()
-        hip = ctypes.CDLL(str(STAND_IN / "libamdhip64.so.6"))
+        hip = ctypes.CDLL(str(STAND_IN / "libamdhip64.so.7"))
         hip.hipMallocFromPoolAsync(ctypes.byref(memory), ctypes.c_size_t(4 * len(values)))
         self.values = np.ctypeslib.as_array(memory, (len(values),))
         self.values[:] = values

@@ -103,13 +103,10 @@ void check_main_loop(const Function& function, const Target& target) {
   const std::string& name = function.declaration().name;
   const bool has_few_rows = name == "paged_decode" || name == "int4_matmul";
   if (target.generation == 90 && !has_few_rows) CHECK(std::ranges::any_of(*main, is({{"GMMA."}})));
-  // CDNA's 64 KB hold only 16 latent keys at a time, and a lane's share of so few is 8 bytes.
-  const bool is_cramped = name == "latent_decode" && target.lanes == 64;
-  CHECK((is_cramped ? std::ranges::any_of(*main, is({{"ds_read", "b64"}})) : std::ranges::any_of(*main, reads_widely)));
+  CHECK(std::ranges::any_of(*main, reads_widely));
   // Where there is TMA, the loads may be in a producer's loop.
   CHECK((target.tma ? with(loads_widely) != loops.end() : std::ranges::any_of(*main, loads_widely)));
-  // On RDNA, LLVM waits for int4_matmul's 16-bit scales in order to pack them.
-  if (target.vendor != Vendor::amd || (name == "int4_matmul" && target.lanes == 32)) return;
+  if (target.vendor != Vendor::amd) return;
   // What is loaded for the next trip is still on its way while some of this trip's products run.
   bool is_loading = false;
   int overlapped = 0;
@@ -171,6 +168,17 @@ TEST_SUITE("code") {
         check_compiles_cleanly(attention, "sm_90");
       }
     }
+  }
+
+  TEST_CASE("an early NVRTC 12 runs products asynchronously too, and names what it lacks" * doctest::skip()) {
+    const auto compile = [](const Function& function, const std::string& target) {
+      return jit::compile_cached(source_of(function, target), target_named(target), {.newest = 12});
+    };
+    const std::map<std::string, Function> kernels = samples();
+    for (const char* name : {"matmul", "gated_mlp", "int4_matmul", "attention", "causal attention"})
+      CHECK_MESSAGE(join(compile(kernels.at(name), "sm_90").notes, "\n") == "", std::string(name));
+    CHECK_THROWS_WITH_AS(compile(sample("quantized", "fp8_matmul"), "sm_89"),
+                         doctest::Contains("lacks the fp8 instructions"), Error);
   }
 
   TEST_CASE("each type takes its own matrix instruction") {

@@ -1,6 +1,8 @@
 // CUDA's built-ins. Those with effects are spelled as the PTX that they stand for.
 
 #define __CUDA_ARCH__ 900
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
 #define __grid_constant__
 #define __cluster_dims__(...) __attribute__((cluster_dims(__VA_ARGS__)))
 

@@ -65,8 +65,11 @@ int cuCtxPopCurrent_v2(int** context) {
 int cuModuleLoadDataEx(size_t** module, const char* image) {
   Elf64_Ehdr header;
   std::memcpy(&header, image, sizeof header);
-  const size_t size = std::max(header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr),
-                               header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
+  const bool is_ptx = image[0] != ELFMAG0;
+  is_ptx ? std::printf("image: PTX\n") : std::printf("image: sm_%u\n", header.e_flags >> 8 & 0xFF);
+  const size_t size = is_ptx ? std::strlen(image)
+                             : std::max(header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr),
+                                        header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
   *module = &image_hashes.emplace_back(std::hash<std::string_view>{}({image, size}));
   return 0;
 }

@@ -1,5 +1,8 @@
-// Stands in for libamdhip64.so.6 and libhiprtc.so.6. It has two cards of the architecture in $ARCHITECTURE. A binary is
-// the source itself, and launches run it in the emulator. Its clock gives each launch a microsecond for each block.
+// Stands in for libamdhip64 and libhiprtc, of the version that ends its file's name. It has two cards of the
+// architecture in $ARCHITECTURE. A binary is the source itself, and launches run it in the emulator. Its clock gives
+// each launch a microsecond for each block.
+#include <dlfcn.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -7,6 +10,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "emulator/emulator.h"
 
@@ -14,8 +18,8 @@ namespace {
 
 namespace emulator = tilec::emulator;
 
-constexpr int invalid_value = 1, cards = 2;
-thread_local int current_card = 0;
+constexpr int invalid_value = 1, out_of_memory = 2, cards = 2;
+thread_local int current_card = 0, last_error = 0;
 
 struct Function {
   const emulator::Program* program;
@@ -34,6 +38,16 @@ std::string architecture() {
   return name != nullptr ? name : "gfx942";
 }
 
+int major_version() {
+  Dl_info self{};
+  dladdr(&sources, &self);
+  return std::string_view(self.dli_fname).back() - '0';
+}
+
+void name_version(const char* library) {
+  if (std::getenv("VERSIONS") != nullptr) std::fprintf(stderr, "%s %d\n", library, major_version());
+}
+
 template <class T>
 int give(T* result, T value) {
   *result = value;
@@ -46,6 +60,7 @@ int trace(const char* action, void* stream) {
 }
 
 int allocate(void** memory, size_t bytes) {
+  if (bytes >> 40 != 0) return last_error = out_of_memory;
   allocations[*memory = std::aligned_alloc(256, (bytes + 255) / 256 * 256)] = bytes;
   return 0;
 }
@@ -55,7 +70,7 @@ int allocate(void** memory, size_t bytes) {
 #pragma GCC visibility push(default)
 extern "C" {
 
-int hiprtcVersion(int* major, int* minor) { return give(major, 6) + give(minor, 3); }
+int hiprtcVersion(int* major, int* minor) { return give(major, major_version()) + give(minor, 0); }
 int hiprtcCreateProgram(std::string** program, const char* source) {
   const std::scoped_lock lock(sources_mutex);
   return give(program, &sources.emplace_back(source));
@@ -70,14 +85,20 @@ int hiprtcGetCode(std::string* program, char* code) {
 }
 
 int hiprtcCompileProgram(std::string* /*program*/, int count, const char** options) {
+  name_version("HIPRTC");
   for (int i = 0; i < count; ++i) {
     if (options[i] == "--offload-arch=" + architecture()) return 0;
   }
   std::abort();  // as HIPRTC does, on a name that it does not know
 }
 
-int hipInit(unsigned flags) { return flags == 0 ? 0 : invalid_value; }
-int hipDriverGetVersion(int* version) { return give(version, 60342134); }
+int hipInit(unsigned flags) {
+  name_version("run time");
+  return flags == 0 ? 0 : invalid_value;
+}
+
+int hipDriverGetVersion(int* version) { return give(version, major_version() * 10'000'000 + 42134); }
+int hipGetLastError() { return std::exchange(last_error, 0); }
 int hipDrvGetErrorName(int /*status*/, const char** name) { return give(name, "hipErrorUnknown"); }
 int hipDrvGetErrorString(int /*status*/, const char** words) { return give(words, "unknown error"); }
 int hipGetDeviceCount(int* count) { return give(count, cards); }

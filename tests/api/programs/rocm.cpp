@@ -7,7 +7,7 @@
 #include <cstdio>
 
 int main(int /*count*/, char** words) try {
-  void* hip = tilec::gpu_count() > 0 ? dlopen("libamdhip64.so.6", RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  void* hip = tilec::gpu_count() > 0 ? dlopen("libamdhip64.so.7", RTLD_LAZY | RTLD_NOLOAD) : nullptr;
   float* memory = nullptr;
   if (hip != nullptr) {
     reinterpret_cast<int (*)(float**, size_t)>(dlsym(hip, "hipMallocFromPoolAsync"))(&memory, 8 * sizeof(float));
@@ -28,4 +28,6 @@ int main(int /*count*/, char** words) try {
   std::printf("y is %g %g %g; GPU %d is current\n", memory[4], memory[5], memory[6], current);
 } catch (const tilec::Failure& failure) {
   std::printf("failure: %s", failure.what());
+  if (void* hip = dlopen("libamdhip64.so.7", RTLD_LAZY | RTLD_NOLOAD))
+    std::printf("HIP's last error is %d\n", reinterpret_cast<int (*)()>(dlsym(hip, "hipGetLastError"))());
 }
