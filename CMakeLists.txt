@@ -3,6 +3,7 @@ project(tilec VERSION 0.1.0 LANGUAGES CXX)
 
 option(TILEC_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEC_PYTHON "Build the Python module" OFF)
+set(TILEC_SANITIZERS "" CACHE STRING "What to give -fsanitize=, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
@@ -19,8 +20,14 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # A project that includes this one and names no kind of build still gets a fast compiler.
 add_compile_options($<$<CONFIG:>:-O2>)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
-# The programs need only the C library, so they can be copied to another machine, and they start quickly.
-add_link_options(-static-libstdc++ -static-libgcc LINKER:--gc-sections)
+add_link_options(LINKER:--gc-sections)
+if(TILEC_SANITIZERS)
+  add_compile_options(-fsanitize=${TILEC_SANITIZERS} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${TILEC_SANITIZERS})
+else()
+  # The programs need only the C library, so they can be copied to another machine, and they start quickly.
+  add_link_options(-static-libstdc++ -static-libgcc)
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
@@ -40,7 +47,10 @@ tilec_folder(runtime/emulator USES tree EMBEDS runtime/emulator/shim/*)
 tilec_folder(runtime/jit USES front interpret schedule emit emulator PRIVATE cereal::cereal EMBEDS runtime/jit/*.tile)
 
 set_source_files_properties(src/tree/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
-target_compile_options(tilec_emulator PRIVATE -O3)  # in every kind of build, most of the tests' time is spent here
+target_compile_options(tilec_emulator PRIVATE -O3)  # in every kind of build, most of the tests' time goes here
+if(TILEC_SANITIZERS)  # which cannot follow the calls on its many stacks
+  target_compile_options(tilec_emulator PRIVATE --param=asan-stack=0 --param=tsan-instrument-func-entry-exit=0)
+endif()
 target_compile_definitions(tilec_emulator PRIVATE TILEC_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
 target_compile_definitions(tilec_jit PRIVATE TILEC_DEPENDENCY_PREFIX="${TILEC_DEPENDENCY_PREFIX}")
 set_source_files_properties(runtime/jit/compiler.cpp runtime/jit/reproducer.cpp

@@ -1,7 +1,9 @@
 find_package(doctest CONFIG REQUIRED)
 
 # The tests spend their time in the libraries, and compile sooner with less optimisation.
-add_compile_options(-O1)
+if(NOT TILEC_SANITIZERS)
+  add_compile_options(-O1)
+endif()
 
 add_library(tilec_test_main STATIC main.cpp)
 target_link_libraries(tilec_test_main PUBLIC tilec_common doctest::doctest)

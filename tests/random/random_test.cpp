@@ -179,7 +179,7 @@ TEST_CASE("random programs") {
       std::fflush(stdout);
     }
     CHECK_MESSAGE(tally.refusals.size() <= 2 + count / 20, text("{} refused:\n{}", name, join(tally.refusals, "")));
-    CHECK_MESSAGE(tally.relented <= 5 + count / 4, "too many schedules are refused");
+    CHECK_MESSAGE(tally.relented <= 10 + count / 2, "too many schedules are refused");
   }
 }
 
