@@ -85,7 +85,8 @@ set_property(TEST constructs/other-targets APPEND PROPERTY ENVIRONMENT
 tilec_run_test(samples/other-targets test_samples --test-suite-exclude=code)
 set_property(TEST samples/other-targets APPEND PROPERTY ENVIRONMENT
              TILEC_TEST_DEVICES=emulate:sm_120,emulate:gfx1100,emulate:gfx1201)
-tilec_run_test(random/other-targets test_random)
+tilec_run_test(random/code test_random --test-suite=code)
+tilec_run_test(random/other-targets test_random --test-suite-exclude=code)
 set_property(TEST random/other-targets APPEND PROPERTY ENVIRONMENT
              TILEC_TEST_DEVICES=emulate:gfx90a,emulate:gfx1100,emulate:gfx1201)
 tilec_test_program(tuning support)

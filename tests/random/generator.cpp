@@ -37,6 +37,7 @@ Program Generator::run() {
     readable_.insert(readable_.end(), being_written_.begin(), being_written_.end());
     being_written_.clear();
   }
+  program_.prefers_in_place = chance(50);
   return program_;
 }
 

@@ -117,6 +117,7 @@ class Generator {
   Term reduction(const Indices& axes, int depth);
   Term product(const Indices& axes, int depth);
   Term product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth);
+  Term dequantized(Scalar type, const Indices& axes);
   Term rearrangement(const Indices& axes, int depth);
   std::string condition(const Indices& axes, int depth);
   /// An axis to reduce, and how it is written in brackets.
@@ -142,6 +143,7 @@ class Generator {
   void branch();
   void loop();
   void inner_loop(const Index& outer);
+  void long_row();
   void use_temp();
   void use_optional();
   void use_tuple();

@@ -110,6 +110,10 @@ jit::HostTensor data_of(const ProgramTensor& tensor) {
 
 }  // namespace
 
+const ProgramTensor& Program::tensor(const std::string& name) const {
+  return *std::ranges::find(tensors, name, &ProgramTensor::name);
+}
+
 std::string Program::source() const {
   std::vector<std::string> inputs, outputs, parameters;
   std::string body;
@@ -166,6 +170,7 @@ std::string Program::description() const {
   for (const ProgramScalar& scalar : used_scalars(*this)) result += text(" {}={}", scalar.name, scalar.value);
   result += "\n// schedule:";
   for (const std::string& line : schedule()) result += text(" --set '{}'", line);
+  if (prefers_in_place) result += "\n// in place, if it may be";
   result += "\n// not dense:";
   for (const ProgramTensor& tensor : used_tensors(*this)) {
     if (tensor.placement != Placement::dense) result += text(" {} {};", tensor.name, name_of(tensor.placement));

@@ -48,7 +48,9 @@ struct Program {
   std::vector<ProgramScalar> scalars;
   std::vector<std::string> lines;  // of the body; a compound statement ends at a lone `}` of the same indentation
   std::vector<Setting> settings;
+  bool prefers_in_place = false;  // an output is one of the inputs, if the compiler finds that harmless for any
 
+  const ProgramTensor& tensor(const std::string& name) const;
   std::string source() const;
   std::vector<std::string> schedule() const;
   jit::HostArguments arguments() const;

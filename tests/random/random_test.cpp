@@ -6,6 +6,7 @@
 #include <deque>
 #include <numeric>
 
+#include "jit/overlap.h"
 #include "random/batch.h"
 #include "random/program.h"
 #include "support/check.h"
@@ -79,8 +80,24 @@ class Trial {
   void prepare() {
     const jit::Module module = jit::Module::from_source(program_.source());
     arguments_ = program_.arguments();
-    expected_ = jit::run(module.kernel({}), jit::interpreter(), arguments_);
+    const Function unpinned = module.kernel({});
+    expected_ = jit::run(unpinned, jit::interpreter(), arguments_);
+    if (program_.prefers_in_place) alias(unpinned);
     pin(module);
+  }
+
+  void alias(const Function& function) {
+    const Kernel& checked = function.checked(jit::interpreter(), jit::host_values(function.declaration(), arguments_));
+    for (const auto& [from, to] : jit::harmless_aliases(checked)) {
+      const ProgramTensor& input = program_.tensor(checked.arguments[from].tensor->name);
+      const ProgramTensor& output = program_.tensor(checked.arguments[to].tensor->name);
+      const auto& source = std::get<jit::HostTensor>(arguments_.at(input.name));
+      auto& result = std::get<jit::HostTensor>(arguments_.at(output.name));
+      if (input.role != Role::input || input.repeats || output.role != Role::output) continue;
+      if (source.type() != result.type() || source.shape() != result.shape()) continue;
+      result = source;
+      return;
+    }
   }
 
   void pin(const jit::Module& module) {

@@ -9,7 +9,7 @@ program=${TILEC_RANDOM_PROGRAM:-build/bin/test_random} share=50 log=$(mktemp)
 trap 'rm "$log"' EXIT
 
 run() {
-  TILEC_TEST_DEVICES=$2 TILEC_RANDOM_SEED=$3 TILEC_RANDOM_COUNT=$4 timeout 1800 "$1" --minimal 2> /dev/null ||
+  TILEC_TEST_DEVICES=$2 TILEC_RANDOM_SEED=$3 TILEC_RANDOM_COUNT=$4 timeout 1800 "$1" --minimal -tse=code 2> /dev/null ||
     echo "FAILED with status $?: TILEC_TEST_DEVICES=$2 TILEC_RANDOM_SEED=$3 TILEC_RANDOM_COUNT=$4"
 }
 export -f run

@@ -134,6 +134,7 @@ void Generator::statement() {
   const bool can_assign = std::ranges::any_of(scope_.values, &Named::is_assignable);
   if (can_assign && chance(35)) return assign();
   if (may_nest && chance(favours_products_ ? 25 : 8)) return accumulate();
+  if (room(those(scope_.ranges, &Index::is_axis)) >= 3000 && chance(8)) return long_row();
   if (chance(3)) return use_optional();
   if (chance(2)) return use_tuple();
   if (chance(2)) check();
@@ -331,6 +332,18 @@ void Generator::loop() {
     statements(1 + below(2));
     assign();
   });
+}
+
+/// A row that is swept twice, and may be too long for registers.
+void Generator::long_row() {
+  const Index row = {fresh("a"), Kind::whole, pick_size(std::min<int64_t>(room({}), one_of({3000, 20'000})))};
+  line(text("axis {} in {};", row.name, row.size.name));
+  pin_whole_axis(row);
+  pin(row.name, "place", 40, {"shared"});
+  const Indices axes = those(scope_.ranges, &Index::is_axis) + Indices{row};
+  define(converted(f32, load(one_of({f32, bf16, f16, i8}), axes)), axes);
+  const std::string value = scope_.values.back().term.code;
+  store({text("({0} - {1}[{2}]({0}))", value, one_of({"max", "sum", "argmin"}), row.name), f32, 1e5}, axes);
 }
 
 void Generator::use_optional() {

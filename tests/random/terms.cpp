@@ -298,6 +298,7 @@ Term Generator::reduction(const Indices& axes, int depth) {
 
 Term Generator::product(const Indices& axes, int depth) {
   const auto [axis, brackets] = reduced_axis(axes, std::clamp<int64_t>(40 * room(axes), 16, one_of({40, 140, 300})));
+  if (brackets != axis.name && axis.size.value > 64) pin(axis.name, "cluster", 10, {2, 4});
   if (!chance(8)) return product_over({axis}, brackets, axes - Indices{axis}, depth);
   const Index outer = {fresh("k"), Index::Kind::whole, pick_size(3)};
   return product_over({outer, axis}, text("{} in {}, {}", outer.name, outer.size.name, brackets), axes - Indices{axis},
@@ -319,6 +320,8 @@ Term Generator::product_over(const Indices& depth_axes, const std::string& brack
   for (const Indices& side : sides) {
     const Indices own = chance(70) ? side + depth_axes : depth_axes + side;
     Term operand = chance(65) ? load(type, own) : converted(type, limited(full_term(widened(type), own, depth + 1), 8));
+    const bool is_half = type == bf16 || type == f16;
+    if (is_half && operand_limit >= 64 && chance(12)) operand = dequantized(type, own);
     // Matrix units add fp8 products with fewer bits than f32 has.
     operand = limited(operand, is_float(type) && bits_of(type) == 8 ? 4 : operand_limit);
     if (chance(10)) operand.code = text("({} ? {} : 0)", condition(own, 0), operand.code);
@@ -326,6 +329,15 @@ Term Generator::product_over(const Indices& depth_axes, const std::string& brack
     bound *= operand.bound;
   }
   return {text("dot[{}]({})", brackets, join(operands)), widened(type), bound};
+}
+
+/// A narrower tensor, perhaps less a zero point and times a scale.
+Term Generator::dequantized(Scalar type, const Indices& axes) {
+  const Scalar stored = one_of({i4, u4, u4, i8, f8e4m3, f8e5m2});
+  std::string code = load(stored, axes).code;
+  if (stored == u4 && chance(60)) code = text("({} - 8)", code);
+  if (chance(60)) code = text("{} * {}", code, load(type, some_of(axes, 50)).code);
+  return {text("{}({})", name_of(type), code), type, 64};
 }
 
 /// A scan, a sort or a reindexing.

@@ -1,0 +1,33 @@
+// The random programs are worth their time only while they lead the compiler down each of its ways.
+#include "random/program.h"
+#include "support/check.h"
+
+namespace tilec::test {
+namespace {
+
+/// The primitives and the kernels, or nothing if the program or its schedule is refused.
+std::string printed(const Program& program, jit::Device& device) try {
+  const Function function = kernel(program.source(), {}, program.schedule());
+  const jit::Staged staged(function, device, program.arguments());
+  const Variant variant = function.translate(function.checked(device, staged.values()), *device.target(),
+                                             function.bind(device, staged.values()), function.options().assume);
+  return function.print(variant, *device.target()).text;
+} catch (const Error&) {
+  return "";
+}
+
+TEST_SUITE("code") {
+  TEST_CASE("random programs reach each kind of code") {
+    std::string all;
+    for (uint64_t seed = 0; seed < 600; ++seed) all += printed(generate(seed), jit::device_named("emulate:sm_90"));
+    for (const char* primitive :
+         {"atomic_update(", "copy_async(", "copy_async_arrive(", "load_around(", "load_evicting(", "load_matrices(",
+          "mbar_arrive_remote(", "store_matrices(", "store_nibble(", "tma_load_2d(", "tma_load_3d(",
+          "tma_load_for_pair_2d(", "tma_store_2d(", "wgmma_commit(", "write_remote("}) {
+      CHECK_MESSAGE(all.find(primitive) != std::string::npos, std::string(primitive));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tilec::test
