@@ -30,7 +30,7 @@ class Part final : public jit::Program {
 
 void Batch::add(const Variant& variant) {
   DeviceSource source;
-  each_stmt(variant.kernel.body, [&](const Stmt& stmt) {
+  each_stmt(kernels_.emplace_back(variant.kernel).body, [&](const Stmt& stmt) {
     if (const auto* launch = stmt.as<Launch>())
       source.entries.push_back(printer_.add(*launch, *target(), launch->name));
   });
@@ -39,6 +39,15 @@ void Batch::add(const Variant& variant) {
 
 void Batch::compile() {
   whole_ = ForwardingDevice::open(ForwardingDevice::build({printer_.source()}, {}), launches_, jit::Lifetime::program);
+}
+
+void Batch::copy(void* to, const void* from, size_t bytes, jit::Stream stream) {
+  if (whole_) ForwardingDevice::copy(to, from, bytes, stream);
+}
+
+void Batch::synchronize(jit::Stream stream) {
+  if (!whole_) throw Waiting();
+  ForwardingDevice::synchronize(stream);
 }
 
 std::unique_ptr<jit::Program> Batch::open(const jit::Image& /*image*/, const std::vector<jit::LaunchInfo>& launches,

@@ -145,7 +145,8 @@ struct Tally {
 bool compiles(Batch& batch) try {
   batch.compile();
   return true;
-} catch (const std::exception&) {
+} catch (const std::exception& error) {
+  FAIL_CHECK("a batch does not compile: ", std::string(error.what()).substr(0, 1000));
   return false;
 }
 
