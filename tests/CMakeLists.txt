@@ -81,7 +81,7 @@ tilec_device_test(samples)
 tilec_device_test(constructs)
 tilec_run_test(constructs/other-targets test_constructs --source-file=*products*)
 set_property(TEST constructs/other-targets APPEND PROPERTY ENVIRONMENT
-             TILEC_TEST_DEVICES=emulate:sm_120,emulate:gfx90a,emulate:gfx1100,emulate:gfx1201)
+             TILEC_TEST_DEVICES=emulate:sm_86,emulate:sm_89,emulate:sm_100,emulate:sm_120,emulate:gfx90a,emulate:gfx1100,emulate:gfx1201)
 tilec_run_test(samples/other-targets test_samples --test-suite-exclude=code)
 set_property(TEST samples/other-targets APPEND PROPERTY ENVIRONMENT
              TILEC_TEST_DEVICES=emulate:sm_120,emulate:gfx1100,emulate:gfx1201)

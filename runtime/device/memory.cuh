@@ -81,15 +81,18 @@ template <class T> DEVICE T shuffle_xor(T value, int lane_mask) {
 
 DEVICE const void* bytes_after(const void* start, i64 bytes) { return (const u8*)start + bytes; }
 
+// Given a choice between two elements, LLVM 22 chooses an address instead, and keeps their array in memory.
+DEVICE u32 either_word(bool takes_first, u32 first, u32 second) { return takes_first ? first : second; }
+
 // 16 of 32 bytes, from the start of an element of T.
 template <class T> DEVICE void shift_down(void* to, const void* from, u32 bytes) {
   u32 w[8];
 #pragma unroll
   for (int i = 0; i < 8; ++i) w[i] = word((const u32*)from + i);
 #pragma unroll
-  for (int i = 0; i < 6; ++i) w[i] = bytes & 8 ? w[i + 2] : w[i];
+  for (int i = 0; i < 6; ++i) w[i] = either_word(bytes & 8, w[i + 2], w[i]);
 #pragma unroll
-  for (int i = 0; i < 5; ++i) w[i] = bytes & 4 ? w[i + 1] : w[i];
+  for (int i = 0; i < 5; ++i) w[i] = either_word(bytes & 4, w[i + 1], w[i]);
 #pragma unroll
   for (int i = 0; i < 4; ++i) write((u32*)to + i, sizeof(T) < 4 ? u32((u64(w[i + 1]) << 32 | w[i]) >> bytes % 4 * 8) : w[i]);
 }

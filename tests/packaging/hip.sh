@@ -32,3 +32,8 @@ for sample in "${samples[@]}"; do
   succeeds tilec/bin/tilec emit "$sample" --target gfx942 -o sample.hip --flags sample.flags
   succeeds hipcc -Wall -Wextra @sample.flags -c sample.hip && never_said warning:
 done
+
+# Vectors that start anywhere are shifted in registers.
+succeeds tilec/bin/tilec emit "$root/samples/routing.tile" -k group_by_expert --target gfx1201 -o sample.hip
+succeeds hipcc --offload-arch=gfx1201 -Rpass-analysis=kernel-resource-usage -c sample.hip && said 'bytes/lane]: 0'
+! grep -q 'bytes/lane]: [1-9]' "$work/log" || fail "it needs scratch"

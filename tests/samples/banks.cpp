@@ -9,8 +9,7 @@ namespace {
 const std::vector<Target>& small_cards() {
   static const std::vector<Target> cards = [] {
     std::vector<Target> all;
-    for (const char* name : {"sm_80", "sm_90", "sm_120", "gfx90a", "gfx942", "gfx1100", "gfx1201"})
-      all.emplace_back(target_named(name)).cores = 1;
+    for (const std::string& name : target_names()) all.emplace_back(target_named(name)).cores = 1;
     return all;
   }();
   return cards;
