@@ -249,10 +249,12 @@ class Solver {
   Layout row_by_row(const Access& access, const Axes& axes) {
     const Axis column = contiguous_axis(access, bounds_.facts());
     const Axis row = without(axes, {column})[0];
-    const int sharing = std::min(std::max(lanes_ * warps_ / row->size, 1), column->size & -column->size);
+    const int even_rows = row->size & -row->size;  // only these can be shared out
+    const int sharing = std::clamp(lanes_ * warps_ / even_rows, 1, column->size & -column->size);
     std::vector<Digit> digits = digits_of(column, 1, sharing);
     // Rows of an odd length that lie whole words apart start in different banks.
-    const int apart = std::clamp(4 / bytes_of(access.tensor->type), 1, std::max(row->size * sharing / lanes_, 1));
+    const int apart =
+        std::clamp(4 / bytes_of(access.tensor->type), 1, std::clamp(even_rows * sharing / lanes_, 1, even_rows));
     for (const auto& more :
          {digits_of(row, apart, row->size), digits_of(row, 1, apart), digits_of(column, sharing, column->size)})
       digits.insert(digits.end(), more.begin(), more.end());

@@ -64,5 +64,18 @@ TEST_CASE("a transpose of short rows that lie end to end") {
   });
 }
 
+TEST_CASE("short rows are bundled when their number is no power of two") {
+  const std::string source = R"(
+    kernel total(x: u8[M, N]) -> (y: i32[N]) {
+      parallel n in tiles(N) { y[n] = sum[m in M](i32(x[m, n])); }
+    })";
+  const Function total = kernel(source, {}, {"m.place = registers", "n.tile = 16", "warps = 8"});
+  for_shapes<2>({{dense, {80, 13}}, {dense, {45, 13}}}, [&](Placement placement, int M, int N) {
+    const Array x = whole(Scalar::u8, {M, N}, 0, 255, 1);
+    const auto column = [&](int n) { return sum(M, [&](int m) { return x(m, n); }); };
+    check(total, {{"x", x}}, {{"y", table(i32, {N}, column)}}, {placement});
+  });
+}
+
 }  // namespace
 }  // namespace tilec::test
