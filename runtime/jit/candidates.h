@@ -38,6 +38,9 @@ class Candidates {
   /// compiler choosing what follows from the rest.
   std::optional<Candidate> at(const Point& point, double most_seconds = HUGE_VAL) const;
 
+  /// The `in [...]` parameters: as the settings have them, or else as a launch would.
+  Settings parameters_in(const Settings& settings) const;
+
   /// For a schedule's `when`: the same compile-time parameters, and sizes between the same powers of two. Where
   /// the settings' own parameters change what the kernel requires, only these very sizes are known to meet that.
   std::string condition(const Settings& settings = {}) const;
@@ -45,7 +48,6 @@ class Candidates {
   std::string reproducer(std::span<const Value> arguments, const Settings& settings, const std::string& failure) const;
 
  private:
-  Settings parameters_in(const Settings& settings) const;
   std::shared_ptr<const Kernel> checked_for(const Settings& parameters) const;
   TranslateOptions options_for(const Kernel& checked, Settings settings) const;
 

@@ -81,6 +81,7 @@ struct Translation {
   std::vector<LaunchInfo> launches;
   Image image;
   std::string schedule;
+  std::string source_key;
 };
 
 struct Compiled {
@@ -232,8 +233,12 @@ struct Function::State {
     if (!plan.serves(inputs, frame)) {
       throw InternalError("a variant of {} assumes what the arguments that it was made for do not meet", checked.name);
     }
-    return {std::move(plan), Plan(checked, {.choices = variant.preferences}), launches_of(variant.kernel, source),
-            device.build(source, options.print), variant.schedule};
+    return {std::move(plan),
+            Plan(checked, {.choices = variant.preferences}),
+            launches_of(variant.kernel, source),
+            device.build(source, options.print),
+            variant.schedule,
+            key_of(source.text).hex};
   }
 
   const Compiled& variant_for(const Function& function, Specialization& specialization,
@@ -271,7 +276,8 @@ struct Function::State {
         std::make_unique<Compiled>(std::move(translation->plan), std::move(translation->fit),
                                    device.open(translation->image, translation->launches, Lifetime::process));
     const std::scoped_lock schedules_lock(checking);
-    schedules.push_back(translation->schedule);
+    // Classes of sizes often come to the same code, which is compiled and loaded once.
+    if (source_keys.insert(translation->source_key).second) schedules.push_back(translation->schedule);
     return specialization.variants.add(std::move(compiled));
   }
 
@@ -281,6 +287,7 @@ struct Function::State {
   const std::vector<Knob> knobs;
   GrowingList<Specialization> specializations;
   std::vector<std::string> schedules;
+  std::unordered_set<std::string> source_keys;
   std::mutex checking;  // guards the schedules and each specialization's kernel too
 };
 

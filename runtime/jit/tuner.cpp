@@ -88,8 +88,8 @@ class Tuner {
     std::vector<Point> points{candidates_.space().nearest(candidates_.untuned().settings)};
     for (const Settings& settings : queue_) points.push_back(candidates_.space().nearest(settings));
     for (const RunnerUp& other : candidates_.untuned().variant.runners_up) {
-      Settings settings = candidates_.untuned().settings;
-      for (const auto& [knob, value] : settings_in(other.schedule)) settings[knob] = value;
+      Settings settings = settings_in(other.schedule);
+      settings.merge(candidates_.parameters_in(candidates_.untuned().settings));
       points.push_back(candidates_.space().nearest(settings));
     }
     return points;

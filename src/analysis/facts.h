@@ -30,6 +30,7 @@ class Facts {
   /// Whether code may rely on a condition about the arguments' layout, or about how large they are.
   bool holds(const Expr& condition) { return ask(condition, Assume::layout); }
   bool holds_of_size(const Expr& condition);
+  bool may_rely_on_sizes() const { return assume_ == Assume::sizes; }
 
   /// Whether the sample meets a condition. Only a choice between right programs may follow from the answer.
   bool likely(const Expr& condition);

@@ -13,7 +13,7 @@ void Planner::size_for_reuse() {
     const AxisUse& use = survey_.use_of(axis);
     const int64_t tile = of(use).tile;
     if ((use.kind == AxisUse::Kind::parallel) != is_parallel || !is_adjustable(use) || !is_likely_longer(use, tile) ||
-        2 * elements(survey_.outer_product) > terms)
+        2 * tile_elements(survey_.outer_product) > terms)
       return false;
     set_tile(use, 2 * tile);
     if (is_parallel && !fills_the_card(1)) set_tile(use, tile);
@@ -40,7 +40,7 @@ void Planner::thin_out_warps(const Parallel& parallel) {
       std::ranges::none_of(survey_.axes, is_held))
     return;
   int64_t largest = 1;
-  for (const Axes& shape : survey_.shapes) largest = std::max(largest, elements(shape));
+  for (const Axes& shape : survey_.shapes) largest = std::max(largest, tile_elements(shape));
   while (schedule_.warps > 1 && largest < kEnoughElements * schedule_.warps * target_.lanes &&
          fills_the_card(kWarpsPerCore, integer(schedule_.warps / 2)))
     schedule_.warps /= 2;

@@ -6,6 +6,9 @@
 
 namespace tilec {
 
+/// Where a whole axis waits between its sweeps.
+enum class Place : uint8_t { nowhere, shared, registers };
+
 struct Tiling {
   std::vector<int> sizes;  // of each axis of the survey
   int warps = 4, stages = 1;
@@ -16,7 +19,16 @@ struct Tiling {
   int parts = 1;
   bool in_cluster = false;
   std::optional<size_t> split = {};
+  int64_t span = 0;                           // of each part, through scratch
+  std::optional<size_t> across_cluster = {};  // the axis of a cluster's blocks, once it is done
+  // In a block with no dot, the whole axis whose way is open, and the longest that it can be if it waits on chip.
+  std::optional<size_t> swept = {};
+  Place place = Place::nowhere;
+  int64_t kept = 0;
 };
+
+/// Of one tile.
+double elements(const Task& task, const Tiling& tiling);
 
 /// Roughly what a block needs. Only the passes know exactly.
 struct Needs {

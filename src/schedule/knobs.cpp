@@ -80,7 +80,7 @@ void Planner::pin_split(const Knob& knob, const Parallel& parallel) {
       use->obstacle ? use->obstacle->reason.c_str() : obstacle_to_splitting(parallel, use->axis, in_cluster, facts_);
   if (obstacle != nullptr) throw unavailable(knob, text("the axis {}", obstacle));
   if (knob.name == "span") return want_span(*use, number);
-  want_split(*use, number, in_cluster, parallel);
+  want_split(*use, number, in_cluster, in_cluster ? axis_to_scatter(*use, parallel) : nullptr);
 }
 
 /// Of a whole axis, or of the one that a loaded value waits between the sweeps of.

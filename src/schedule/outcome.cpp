@@ -62,7 +62,7 @@ int Planner::stages_of(const std::string& loop) const {
 
 bool Planner::could_share(const AxisUse& use) const {
   return use.kind == AxisUse::Kind::whole && !schedule_.axes.at(use.axis).held && facts_.knows(use.length) &&
-         (survey_.dots.empty() || use.is_depth);
+         (survey_.dots.empty() || use.is_in_dot());
 }
 
 /// Blocks walk the variables that a range from the device depends on.
@@ -87,12 +87,12 @@ std::string Planner::to_string(int number) const {
     const std::string& name = use.axis->name;
     const AxisSchedule& axis = schedule_.axes.at(use.axis);
     if (made_by_ && use.axis == made_by_->all_parts) continue;
-    if (made_by_ && use.axis == made_by_->axis) {
-      const std::optional<int64_t> parts = integer_value(made_by_->parts);
-      add(name + (made_by_->in_cluster ? ".cluster"
-                  : parts              ? ".split"
-                                       : ".span"),
-          parts ? *parts : *integer_value(made_by_->span));
+    if (const auto& split = made_by_ ? made_by_ : wanted_split_; split && use.axis == split->axis) {
+      const std::optional<int64_t> parts = integer_value(split->parts);
+      add(name + (split->in_cluster ? ".cluster"
+                  : parts           ? ".split"
+                                    : ".span"),
+          parts ? *parts : *integer_value(split->span));
     } else if (!made_by_ && could_share(use)) {
       add(name + ".split", 1);
     }

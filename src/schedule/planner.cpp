@@ -12,6 +12,7 @@ constexpr int kBytesPerThread = 32;         // of each tensor, in flight at once
 constexpr int kMostElementsPerThread = 32;  // before a held axis gets more warps
 constexpr int kKeptBytesPerThread = 256;
 constexpr double kBriefSeconds = 60e-6;  // of a launch for which half a microsecond matters
+constexpr double kCachedElements = 4e6;
 constexpr int kMostSpilledRegisters = 1024;
 
 int64_t round_up_to_power(int64_t value) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value))); }
@@ -19,7 +20,8 @@ int64_t round_up_to_power(int64_t value) { return static_cast<int64_t>(std::bit_
 }  // namespace
 
 Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs,
-                 const std::optional<Split>& split, bool is_flattened, const Target& target, Bounds& bounds)
+                 const std::optional<Split>& split, bool is_flattened, const Target& target, Bounds& bounds,
+                 bool lists_all)
     : where_(where),
       target_(target),
       bounds_(bounds),
@@ -70,6 +72,7 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
       schedule_.loops[loop->range.name()].stages = 2;
   });
   hold_axes(parallel);
+  swept_ = axis_to_sweep();
   work_ = std::make_shared<Workload>(workload(parallel));
   size_dots(parallel);
   choose_warps();
@@ -77,10 +80,6 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
   grow(parallel);
   thin_out_warps(parallel);
   split_to_fill_the_card(parallel);
-  for (const AxisUse& use : survey_.axes) {
-    of(use).ends_whole = gains_from_ending_whole(use) && may_repeat_elements(parallel, use.axis, facts_);
-    of(use).may_start_early = use.kind == AxisUse::Kind::whole && survey_.dots.empty() && of(use).tile >= 256;
-  }
   // Runs that differ in one of a product's sides share the other operand.
   const auto is_side = [&](const Parallel::Level& level) {
     return level.range.axis && survey_.use_of(level.range.axis).is_free;
@@ -89,20 +88,20 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
       std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
     schedule_.group = 16;
   }
-  if (is_transpose() && !repacks() && !is_pinned("order") && !is_pinned("group")) walk_along_stores();
+  size_stream(parallel, lists_all);
+  // The order matters only to what overflows the cache, and costs every run some divisions.
+  if (is_transpose() && !repacks() && !is_pinned("order") && !is_pinned("group") && is_likely_larger(kCachedElements))
+    walk_along_stores();
+  for (const AxisUse& use : survey_.axes) {
+    of(use).ends_whole = gains_from_ending_whole(use) && may_repeat_elements(parallel, use.axis, facts_);
+    of(use).may_start_early = use.kind == AxisUse::Kind::whole && survey_.dots.empty() && of(use).tile >= 256;
+  }
 }
 
 BlockSchedule Planner::schedule() const {
   BlockSchedule whole = schedule_;
   // Blocks that start early land on cores in the order that those fall free, and persistent neighbours then share less.
-  // It is judged with a producer and a deep ring, so that what the passes make of those two cannot change the answer.
-  Tiling hoped = tiling();
-  hoped.specialize = true;
-  hoped.stages = 8;
-  const auto is_brief = [&] {
-    return tilec::estimate(*work_, exact_lengths(), hoped, target_).seconds < kBriefSeconds;
-  };
-  whole.starts_early = target_.starts_early && (!whole.persistent || is_brief());
+  whole.starts_early = outcome_ && target_.starts_early && (!whole.persistent || estimate().seconds < kBriefSeconds);
   return whole;
 }
 
@@ -183,6 +182,12 @@ bool Planner::is_likely_longer(const AxisUse& use, int64_t length) {
   return static_bound(use).value_or(kLongestTile) > length;
 }
 
+bool Planner::is_likely_larger(double elements) {
+  Expr all = cast(Scalar::f64, work_->scalar_runs);
+  for (const Workload::Extent& extent : work_->extents) all = all * cast(Scalar::f64, extent.length);
+  return facts_.likely(less(real(elements, Scalar::f64), all));
+}
+
 /// A length that only the device knows counts as a few runs.
 bool Planner::fills_the_card(int64_t blocks_per_core, const Expr& parts) {
   Expr runs = cast(Scalar::f64, parts);
@@ -196,24 +201,28 @@ bool Planner::fills_the_card(int64_t blocks_per_core, const Expr& parts) {
   return facts_.likely(at_most(real(0.7 * static_cast<double>(blocks_per_core * target_.cores), Scalar::f64), runs));
 }
 
-void Planner::set_tile(const AxisUse& use, int64_t tile) {
-  if (tile > kLongestTile) {
-    throw Error(use.axis->where, "runs of {} elements along '{}' do not fit on chip", tile, use.axis->name)
-        .help("use a shorter tile, or a whole axis, which the compiler may loop over");
-  }
+int Planner::size_for(const AxisUse& use, int64_t tile, bool is_held) const {
   const bool suits_matrices = use.is_in_dot() && tile > 1;
   const bool is_scattered = made_by_ && use.axis == made_by_->scattered;
   const int64_t step = std::max<int64_t>(kMatrixSide, use.instruction_depth);
   const bool may_be_uneven =
       !use.is_scanned && !use.is_sorted && !is_scattered &&
       (suits_matrices ? tile % step == 0
-                      : (of(use).held || use.is_misaligned) && tile % 8 == 0 && tile / (tile & -tile) < 8);
-  of(use).tile = tile;
-  of(use).size = static_cast<int>(
-      may_be_uneven ? tile : std::max(round_up_to_power(tile), suits_matrices || is_scattered ? step : 1));
+                      : (is_held || use.is_misaligned) && tile % 8 == 0 && tile / (tile & -tile) < 8);
+  return static_cast<int>(may_be_uneven ? tile
+                                        : std::max(round_up_to_power(tile), suits_matrices || is_scattered ? step : 1));
 }
 
-int64_t Planner::elements(const Axes& axes) {
+void Planner::set_tile(const AxisUse& use, int64_t tile) {
+  if (tile > kLongestTile) {
+    throw Error(use.axis->where, "runs of {} elements along '{}' do not fit on chip", tile, use.axis->name)
+        .help("use a shorter tile, or a whole axis, which the compiler may loop over");
+  }
+  of(use).tile = tile;
+  of(use).size = size_for(use, tile, of(use).held);
+}
+
+int64_t Planner::tile_elements(const Axes& axes) {
   int64_t count = 1;
   for (const Axis& axis : axes) count = std::min(count * schedule_.axes[axis].size, int64_t{1} << 40);
   return count;
@@ -222,7 +231,7 @@ int64_t Planner::elements(const Axes& axes) {
 void Planner::choose_warps() {
   if (is_pinned("warps") || !survey_.dots.empty()) return;
   int64_t largest = 1;
-  for (const Axes& shape : survey_.shapes) largest = std::max(largest, elements(shape));
+  for (const Axes& shape : survey_.shapes) largest = std::max(largest, tile_elements(shape));
   // A held axis gives each thread a few vectors; only its powers of two can be shared out.
   const int64_t vector = 16 / survey_.narrowest_bytes;
   const bool is_fixed = std::ranges::none_of(survey_.axes, [&](const AxisUse& use) { return is_adjustable(use); });
@@ -253,7 +262,7 @@ void Planner::fit_short_rows() {
     if (!use.is_misaligned || use.kind == AxisUse::Kind::serial || !is_adjustable(use) || of(use).tile > 1 ||
         survey_.axes.size() == 1 || is_likely_longer(use, longest))
       continue;
-    set_tile(use, least_size(longest, 4, [&](int64_t size) { return !is_likely_longer(use, size); }));
+    set_tile(use, least_size(use, longest, 4, [&](int64_t size) { return !is_likely_longer(use, size); }));
     settled_.push_back(use.axis);
   }
 }
@@ -293,13 +302,13 @@ void Planner::grow(const Parallel& parallel) {
       return false;
     const std::unordered_map<Axis, AxisSchedule> before = schedule_.axes;
     std::vector<int64_t> sizes;
-    for (const Axes& shape : survey_.shapes) sizes.push_back(elements(shape));
+    for (const Axes& shape : survey_.shapes) sizes.push_back(tile_elements(shape));
     set_tile(use, 2 * tile);
     resize_held();
     bool is_good = true;
     int64_t largest = 0;
     for (size_t i = 0; i < sizes.size(); ++i) {
-      const int64_t size = elements(survey_.shapes[i]);
+      const int64_t size = tile_elements(survey_.shapes[i]);
       // Only powers of two can be shared out, and each thread should get whole vectors.
       is_good &= size == sizes[i] || size <= budget ||
                  (survey_.dots.empty() && (size & -size) * survey_.narrowest_bytes <= threads * 16);

@@ -15,17 +15,23 @@ constexpr int64_t kMatrixSide = 16;  // the least that any matrix instruction ta
 
 constexpr int64_t kSplitGrain = 128;  // parts of a product's depth start on multiples of this
 
+constexpr int64_t kAlwaysHeld = 256;  // an axis no longer than this is not worth a loop
+constexpr int kKeptSteps = 8;         // from one power of two to the next: room to spare keeps other blocks off a core
+constexpr int64_t kPartGrain = 64;    // parts start on whole lines
+
 class Planner {
  public:
-  /// `knobs` are the block's own. `split` is the one that made the block, if one did.
+  /// `knobs` are the block's own. `split` is the one that made the block, if one did. With `lists_all`, there are
+  /// runners-up even where the choice is plain.
   Planner(const Parallel& parallel, const Span& where, const std::vector<Knob>& knobs,
-          const std::optional<Split>& split, bool is_flattened, const Target& target, Bounds& bounds);
+          const std::optional<Split>& split, bool is_flattened, const Target& target, Bounds& bounds, bool lists_all);
 
   /// Whether to try to walk two axes as one, and whether to share an axis between blocks. Either makes new blocks, each
   /// of which needs a planner of its own.
   bool wants_flattening() const;
   const std::optional<Split>& wanted_split() const { return wanted_split_; }
 
+  /// What only the last passes read is settled once a Launch is accepted.
   BlockSchedule schedule() const;
 
   /// Judges the Launch that the schedule gave. If that is over a budget, makes the schedule smaller and returns false;
@@ -68,6 +74,19 @@ class Planner {
   void size_dots(const Parallel& parallel);
   bool take_smaller_tiling(Lack lack, int64_t excess);
 
+  // streams.cpp
+  std::optional<size_t> axis_to_sweep();
+  std::vector<Tiling> sharings(const Parallel& parallel, Tiling tiling, double length);
+  std::vector<Tiling> placings(Tiling tiling, double length);
+  bool is_short_row(const AxisUse& use);
+  AxisNumbers axes_to_vary(Place place);
+  void descend(Tiling start, const Lengths& lengths);
+  void apply_to_stream(const Tiling& tiling);
+  void share_as(const Tiling& tiling);
+  bool is_sharing_pinned(const Axis& axis) const;
+  bool has_stream_to_size();
+  void size_stream(const Parallel& parallel, bool lists_all);
+
   // knobs.cpp
   void pin_all(std::vector<Knob> knobs, const Parallel& parallel);
   void pin(const Knob& knob, const Parallel& parallel);
@@ -85,7 +104,7 @@ class Planner {
 
   // whole_axes.cpp
   std::optional<int64_t> static_bound(const AxisUse& use);
-  int64_t least_size(int64_t limit, int steps, const std::function<bool(int64_t)>& is_enough) const;
+  int64_t least_size(const AxisUse& use, int64_t limit, int steps, const std::function<bool(int64_t)>& is_enough) const;
   std::optional<int64_t> dynamic_bound(const AxisUse& use, int64_t limit, int steps = 4);
   std::optional<int64_t> tightest_bound(const AxisUse& use, bool is_kept = false);
   int64_t least_breadth();
@@ -95,7 +114,7 @@ class Planner {
   void resize_held();
   bool may_split(const AxisUse& use, const Parallel& parallel);
   Axis axis_to_scatter(const AxisUse& split, const Parallel& parallel);
-  void want_split(const AxisUse& use, int parts, bool in_cluster, const Parallel& parallel);
+  void want_split(const AxisUse& use, int parts, bool in_cluster, const Axis& scattered = nullptr);
   void want_span(const AxisUse& use, int64_t span);
   void split_to_fill_the_card(const Parallel& parallel);
 
@@ -110,9 +129,11 @@ class Planner {
   bool only_merges() const;  // the parts of a split axis
   bool is_adjustable(const AxisUse& use);
   bool is_likely_longer(const AxisUse& use, int64_t length);
+  bool is_likely_larger(double elements);
   bool fills_the_card(int64_t blocks_per_core, const Expr& parts = integer(1));
+  int size_for(const AxisUse& use, int64_t tile, bool is_held) const;
   void set_tile(const AxisUse& use, int64_t tile);
-  int64_t elements(const Axes& axes);
+  int64_t tile_elements(const Axes& axes);
   void choose_warps();
   void fit_short_rows();
   void size_for_reuse();
@@ -128,7 +149,9 @@ class Planner {
   Survey survey_;
   BlockSchedule schedule_;
   std::shared_ptr<const Workload> work_;
+  std::optional<size_t> swept_;        // see Tiling
   std::vector<Candidate> ranked_;      // the best first
+  bool overrules_ = false;             // the model has changed what the rules proposed
   bool is_exact_ = false;              // whatever the tiles, the bits are the same
   std::set<std::string> pinned_;       // such as `warps` and `m.tile`
   Axes followers_;                     // held axes whose length is another axis's tile

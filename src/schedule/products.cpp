@@ -28,7 +28,7 @@ constexpr int64_t kAlikeWithin = 4;    // times a length, a fitted tiling is goo
 Workload Planner::workload(const Parallel& parallel) {
   Axes held;
   for (const AxisUse& use : survey_.axes) {
-    if (of(use).held) held = unite(held, {use.axis});
+    if (of(use).held && !(swept_ && &use == &survey_.axes[*swept_])) held = unite(held, {use.axis});
   }
   return {parallel, survey_, held, target_, facts_};
 }
@@ -43,7 +43,16 @@ Tiling Planner::tiling() const {
     if (loop != schedule_.loops.end() && loop->second.stages != 0) tiling.stages = loop->second.stages;
   }
   tiling.in_cluster = schedule_.cluster_axis != nullptr;
-  if (tiling.in_cluster) tiling.parts = schedule_.axes.at(schedule_.cluster_axis).size;
+  if (tiling.in_cluster) {
+    tiling.parts = schedule_.axes.at(schedule_.cluster_axis).size;
+    tiling.across_cluster =
+        std::ranges::find(survey_.axes, schedule_.cluster_axis, &AxisUse::axis) - survey_.axes.begin();
+  }
+  if (tiling.swept = swept_; swept_) {
+    const AxisSchedule& axis = schedule_.axes.at(survey_.axes[*swept_].axis);
+    tiling.place = axis.held ? Place::registers : axis.kept != 0 ? Place::shared : Place::nowhere;
+    tiling.kept = axis.held ? axis.tile : axis.kept;
+  }
   return tiling;
 }
 
@@ -51,7 +60,12 @@ Lengths Planner::exact_lengths() const {
   return work_->lengths([&](const Expr& length, int64_t) { return std::max<int64_t>(facts_.peek(length), 1); });
 }
 
-Estimate Planner::estimate() const { return tilec::estimate(*work_, exact_lengths(), tiling(), target_); }
+Estimate Planner::estimate() const {
+  Tiling built = tiling();
+  if (outcome_ && !outcome_->has_producers) built.specialize = false;
+  if (outcome_ && !outcome_->has_rings) built.stages = std::min(built.stages, 2);
+  return tilec::estimate(*work_, exact_lengths(), built, target_);
+}
 
 /// Whether every tiling of asynchronous products gives the same bits. Each sum then goes in order along its depth,
 /// which must be the innermost of its loops.
@@ -123,12 +137,20 @@ std::vector<Tiling> Planner::split_options(const Parallel& parallel) {
   }
   for (size_t number = 0; number < survey_.axes.size(); ++number) {
     const AxisUse& use = survey_.axes[number];
-    if (!use.is_depth || !may_split(use, parallel) ||
-        !facts_.likely(at_most(sums, real(kFewSumsPerCore * target_.cores, Scalar::f64))) ||
+    // A part's sums go to scratch whole, along any side that a run loops over too.
+    Expr own = sums;
+    for (const ProductTask& product : work_->products) {
+      for (const size_t side : {product.rows, product.columns}) {
+        if (product.depth == number && std::ranges::count(product.loops, side) != 0)
+          own = own * cast(Scalar::f64, work_->extents[side].length);
+      }
+    }
+    if (!use.is_in_dot() || !may_split(use, parallel) ||
+        !facts_.likely(at_most(own, real(kFewSumsPerCore * target_.cores, Scalar::f64))) ||
         !is_likely_longer(use, kSplitDepth)) {
       continue;
     }
-    const bool may_cluster = schedule_.specialize && axis_to_scatter(use, parallel);
+    const bool may_cluster = schedule_.specialize && use.is_depth && axis_to_scatter(use, parallel);
     for (int parts = 2; parts <= 2 * target_.cores; parts *= 2) {
       for (const bool in_cluster : {true, false}) {
         if (in_cluster && (!may_cluster || parts > target_.max_cluster)) continue;
@@ -229,6 +251,7 @@ std::vector<Planner::Candidate> Planner::ranking(const Lengths& lengths, const s
 }
 
 void Planner::apply(const Tiling& tiling) {
+  if (survey_.dots.empty()) return apply_to_stream(tiling);
   for (size_t number = 0; number < survey_.axes.size(); ++number) {
     const AxisUse& use = survey_.axes[number];
     if (use.is_in_dot() && is_adjustable(use)) set_tile(use, tiling.sizes[number]);
@@ -281,7 +304,10 @@ void Planner::size_dots(const Parallel& parallel) {
     }),
                       splits);
     const Tiling& best = ranked_[0].tiling;
-    if (best.split) return want_split(survey_.axes[*best.split], best.parts, best.in_cluster, parallel);
+    if (best.split) {
+      const AxisUse& use = survey_.axes[*best.split];
+      return want_split(use, best.parts, best.in_cluster, best.in_cluster ? axis_to_scatter(use, parallel) : nullptr);
+    }
   }
   if (is_exact_) ranked_ = ranking(exact_lengths(), {splits[0]});
   apply(ranked_[0].tiling);
@@ -297,7 +323,7 @@ void Planner::size_dots(const Parallel& parallel) {
 
 /// Takes the best of the tilings that would fit if the model were half as far out about them as about the present one.
 bool Planner::take_smaller_tiling(Lack lack, int64_t excess) {
-  if (ranked_.empty()) return false;
+  if (ranked_.empty() || (survey_.dots.empty() && !overrules_)) return false;
   const Needs present = ranked_[0].needs;
   const int64_t unforeseen = present.register_budget + (excess + 1) / 2 - present.registers;
   std::erase_if(ranked_, [&](const Candidate& other) {
@@ -314,13 +340,18 @@ bool Planner::take_smaller_tiling(Lack lack, int64_t excess) {
 std::vector<RunnerUp> Planner::runners_up(int number, size_t count) const {
   std::vector<RunnerUp> others;
   const Lengths lengths = exact_lengths();
-  for (size_t i = 1; i < ranked_.size() && others.size() < count && ranked_[i].flaw == ranked_[0].flaw; ++i) {
+  const bool is_stream = survey_.dots.empty();
+  const Tiling own = tiling();
+  for (size_t i = 0; i < ranked_.size() && others.size() < count && ranked_[i].flaw == ranked_[0].flaw; ++i) {
     const Tiling& tiling = ranked_[i].tiling;
-    if (tiling.split) continue;
+    const bool is_own = tiling.sizes == own.sizes && tiling.warps == own.warps && tiling.place == own.place;
+    if (tiling.split ? !is_stream : is_own) continue;
     Planner other = *this;
     other.apply(tiling);
+    if (is_stream) other.share_as(tiling), other.outcome_.reset();
     others.push_back({other.to_string(number), tilec::estimate(*work_, lengths, tiling, target_).seconds});
   }
+  std::ranges::stable_sort(others, {}, &RunnerUp::seconds);
   return others;
 }
 

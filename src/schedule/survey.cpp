@@ -70,10 +70,12 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
   Block body = parallel.body;
   Axes all;
   bool has_dots = false;
+  Symbols written_folds;
   std::vector<Axes> reached;
   std::vector<Axes> accessed;  // scratch too
   each_stmt(body, [&](const Stmt& stmt) {
     all = unite(all, domain_of(stmt));
+    if (stmt.as<Fold>()) written_folds.insert(stmt.as<Fold>()->combiner.left[0]);
     has_dots |= stmt.as<Let>() && stmt.as<Let>()->value->op == Op::dot;
     for (const Access& access : accesses_of(stmt)) {
       add_once(accessed, axes_of(access.indices));
@@ -91,6 +93,8 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
     if (const auto* fold = stmt.as<Fold>()) {
       if (fold->is_scan()) use_of(fold->axes[0]).is_scanned = true;
       if (!fold->is_scan()) consumed = fold->axes;
+      for (const Axis& axis : fold->axes)
+        use_of(axis).has_running_maximum |= !written_folds.contains(fold->combiner.left[0]);
     }
     if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::dot) found_dots.push_back(let->value);
     if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::argsort)

@@ -22,7 +22,8 @@ struct AxisUse {
   // Of the matrix instruction whose depth it is.
   int instruction_depth = 0, operand_bytes = 2;
   bool is_scanned = false, is_sorted = false;
-  bool is_divided = false;  // by a constant
+  bool has_running_maximum = false;  // if it is looped over
+  bool is_divided = false;           // by a constant
   // In a dot: its rows or columns; its depth; or a further axis, which the matrix units have no place for.
   bool is_free = false, is_depth = false, is_beside = false;
 

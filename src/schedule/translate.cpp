@@ -128,15 +128,19 @@ class Translator {
     Bounds bounds(facts_, planned);
     std::map<int, Planner> planners;
     plan(planned.body, origins, last_number, bounds, planners);
+    const auto take_schedules = [&] {
+      for (const auto& [number, planner] : planners) schedule_[number] = planner.schedule();
+    };
     for (bool fits = only_plans_; !fits;) {
       steps_.resize(std::min(steps_.size(), early_passes().size()));
-      for (const auto& [number, planner] : planners) schedule_[number] = planner.schedule();
+      take_schedules();
       Kernel attempt = planned;
       run(middle_passes(), attempt);
       fits = true;
       each_launch(attempt, [&](const Launch& launch) { fits &= planners.at(launch.number).accepts(launch); });
       if (fits) kernel_ = std::move(attempt);
     }
+    take_schedules();
     describe(planned, origins, planners);
     // The variant that serves any arguments goes without much that the others have.
     if (!only_plans_ && options_.assume != Assume::nothing) warn_of_unmet(knobs, origins, planners);
@@ -237,7 +241,8 @@ class Translator {
         host.insert(host.begin() + static_cast<std::ptrdiff_t>(i), copies.begin(), copies.end());
         continue;
       }
-      Planner planner(*parallel, host[i].where, origin.knobs, origin.split, origin.is_flattened, target_, bounds);
+      Planner planner(*parallel, host[i].where, origin.knobs, origin.split, origin.is_flattened, target_, bounds,
+                      options_.runners_up != 0);
       Block rewritten;
       if (planner.wanted_split()) {
         origin.split = planner.wanted_split();

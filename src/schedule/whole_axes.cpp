@@ -7,14 +7,11 @@
 namespace tilec {
 namespace {
 
-constexpr int64_t kAlwaysHeld = 256;           // an axis no longer than this is not worth a loop
 constexpr int64_t kHeldIfSweptTwice = 8192;    // elements of a run
 constexpr int64_t kHeldIfShifted = 2048;       // longer rows do better to lie on chip as they do in memory
 constexpr int64_t kUsualKeptBytes = 64 << 10;  // enough such blocks share a core to hide each other's waits
 constexpr int64_t kLongestKept = 8 * kLongestTile;
-constexpr int kKeptSteps = 8;  // from one power of two to the next: room to spare keeps other blocks off a core
 constexpr int kSectorBytes = 32;
-constexpr int64_t kPartGrain = 64;  // parts start on whole lines
 
 }  // namespace
 
@@ -31,8 +28,9 @@ std::optional<int64_t> Planner::static_bound(const AxisUse& use) {
 }
 
 /// Sizes go from one power of two to the next in so many steps. With four, threads can share each of them evenly.
-int64_t Planner::least_size(int64_t limit, int steps, const std::function<bool(int64_t)>& is_enough) const {
-  const int64_t least = survey_.dots.empty() ? 8 : kMatrixSide;
+int64_t Planner::least_size(const AxisUse& use, int64_t limit, int steps,
+                            const std::function<bool(int64_t)>& is_enough) const {
+  const int64_t least = !survey_.dots.empty() ? kMatrixSide : use.contiguous_bytes != 0 ? 8 : 2;
   while (limit > least && is_enough(limit / 2)) limit /= 2;
   const int64_t step = limit / (2 * steps);
   for (int64_t size = limit / 2 + step; size < limit && step >= 8; size += step) {
@@ -43,7 +41,7 @@ int64_t Planner::least_size(int64_t limit, int steps, const std::function<bool(i
 
 std::optional<int64_t> Planner::dynamic_bound(const AxisUse& use, int64_t limit, int steps) {
   const auto bounds_it = [&](int64_t size) { return facts_.holds_of_size(at_most(use.length, integer(size))); };
-  return bounds_it(limit) ? std::optional(least_size(limit, steps, bounds_it)) : std::nullopt;
+  return bounds_it(limit) ? std::optional(least_size(use, limit, steps, bounds_it)) : std::nullopt;
 }
 
 /// What a `require` allows may be far more than a launch has.
@@ -93,7 +91,7 @@ void Planner::keep_on_chip(const AxisUse& use, std::optional<int64_t> bound, con
   while (blocks < most_blocks && (*bound * bytes_each > blocks * usual_bytes || !fills_the_card(1, integer(blocks))))
     blocks *= 2;
   if (blocks > 1) {
-    want_split(use, static_cast<int>(blocks), true, parallel);
+    want_split(use, static_cast<int>(blocks), true);
   } else {
     of(use).kept = *bound;
     widen_across();
@@ -161,7 +159,7 @@ Axis Planner::axis_to_scatter(const AxisUse& split, const Parallel& parallel) {
   return side != survey_.axes.end() && may_scatter(parallel, split.axis, facts_) ? side->axis : nullptr;
 }
 
-void Planner::want_split(const AxisUse& use, int parts, bool in_cluster, const Parallel& parallel) {
+void Planner::want_split(const AxisUse& use, int parts, bool in_cluster, const Axis& scattered) {
   // With a bound, each block of a cluster can keep its part on chip.
   if (const auto bound =
           in_cluster && survey_.dots.empty() && use.sinks > 1 ? tightest_bound(use, true) : std::nullopt) {
@@ -171,8 +169,7 @@ void Planner::want_split(const AxisUse& use, int parts, bool in_cluster, const P
   }
   const int64_t grain = survey_.dots.empty() ? kMatrixSide : kSplitGrain;  // parts start on whole vectors, or tiles
   const Expr span = cdiv(maximum(use.length, integer(1)), integer(grain * parts)) * grain;
-  wanted_split_ = Split{use.axis, bounds_.simplified(span), integer(parts), in_cluster,
-                        in_cluster ? axis_to_scatter(use, parallel) : nullptr};
+  wanted_split_ = Split{use.axis, bounds_.simplified(span), integer(parts), in_cluster, scattered};
 }
 
 void Planner::want_span(const AxisUse& use, int64_t span) {

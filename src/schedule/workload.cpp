@@ -1,6 +1,8 @@
 #include "schedule/workload.h"
 
 #include <algorithm>
+#include <bit>
+#include <ranges>
 
 #include "analysis/access.h"
 #include "analysis/effects.h"
@@ -15,12 +17,20 @@ constexpr int kLineBytes = 128;
 
 /// In the time of an addition.
 double cost_of(const Expr& part) {
-  if (part->axes.empty() || part->op <= Op::axis_index || part->op == Op::bitcast || part->op > Op::native) return 0;
-  if (part->op == Op::random_bits || part->op == Op::pow) return 40;
+  if (part->op <= Op::axis_index || part->op == Op::bitcast || part->op > Op::native) return 0;
+  if (part->op == Op::random_bits || part->op == Op::pow) return 20;
   if (part->op == Op::erf || part->op == Op::sin || part->op == Op::cos) return 12;
   if (part->op >= Op::exp || part->op == Op::div) return 5;
   if (part->type == Scalar::index || part->type == Scalar::boolean) return 0;  // mostly folded, or peeled off
   return part->op == Op::cast || part->op == Op::mul || part->op == Op::select ? 0.5 : 1;
+}
+
+double cost_of(const Combiner& combiner) {
+  double operations = 0;
+  const auto add = [&](const Expr& part) { operations += cost_of(part); };
+  for (const Let& let : combiner.lets) each_node(let.value, add);
+  for (const Expr& result : combiner.results) each_node(result, add);
+  return operations;
 }
 
 class Reader {
@@ -28,11 +38,13 @@ class Reader {
   Reader(Workload& work, const Survey& survey, const Axes& held, const Target& target, Facts& facts)
       : work_(work), survey_(survey), held_(held), target_(target), facts_(facts) {
     work_.extents.resize(survey.axes.size());
+    work_.uses = survey.axes;
   }
 
   void read(const Parallel& parallel) {
     each_stmt(parallel.body, [&](const Stmt& stmt) {
       for (const Access& access : accesses_of(stmt)) {
+        if (!access.writes && survey_.dots.empty()) ++loads_[access.tensor];
         for (size_t d = 0; d < access.indices.size(); ++d) {
           if (access.indices[d]->op == Op::axis_index)
             spans_.emplace(access.indices[d]->axis(), access.tensor->shape[d]);
@@ -56,6 +68,7 @@ class Reader {
       const auto* let = stmt.as<Let>();
       if (let != nullptr && let->value->op == Op::dot && let->value->args.size() == 3) continuing_.insert(let->symbol);
     });
+    if (survey_.dots.empty()) count_sweeps(parallel.body);
     read(parallel.body, {});
   }
 
@@ -88,8 +101,9 @@ class Reader {
       const auto span = spans_.find(range.axis);
       const bool is_spanned = span != spans_.end() && facts_.knows(span->second);
       // Ranges that the device deals out most likely share the tensor between them.
+      const bool is_dealt = is_parallel || (!facts_.knows(lo) && !facts_.knows(substitute(range.hi, typical_)));
       extent.length = !is_spanned ? integer(range.axis ? kGuessedLength : kGuessedTrips)
-                                  : span->second / (is_parallel ? choices_of(written) : integer(2));
+                                  : span->second / (is_dealt ? choices_of(written) : integer(2));
       extent.varies = true;
     }
     const Expr middle = (facts_.knows(lo) ? lo : integer(0)) + extent.length / 2;
@@ -110,10 +124,39 @@ class Reader {
     return {numbers, loops};
   }
 
+  Task task_of(const Stmt& stmt, const Axes& axes, const AxisNumbers& loops) const {
+    Task task = task_over(axes, loops);
+    if (const auto known = sweeps_.find(&stmt); known != sweeps_.end() && task.loops != loops)
+      task.sweeps = known->second;
+    return task;
+  }
+
+  /// A value is needed in one sweep for each depth of the reductions and stores that it leads to.
+  void count_sweeps(const Block& body) {
+    constexpr int kDeepest = 63;
+    std::unordered_map<Symbol, int> depths;
+    std::vector<std::pair<const Stmt*, int>> steps;
+    each_stmt(body, [&](const Stmt& stmt) {
+      if (!blocks_of(stmt).empty()) return;
+      int depth = 0;
+      each_symbol_read(stmt, [&](const Symbol& symbol) { depth = std::max(depth, depths[symbol]); });
+      steps.emplace_back(&stmt, std::min(depth, kDeepest));
+      depth += stmt.as<Fold>() && !stmt.as<Fold>()->is_scan() ? 1 : 0;
+      for (const Symbol& symbol : symbols_bound(stmt)) depths[symbol] = depth;
+      work_.fold_depth = std::max(work_.fold_depth, depth);
+    });
+    std::unordered_map<Symbol, uint64_t> needed_in;
+    for (const auto& [stmt, depth] : std::views::reverse(steps)) {
+      uint64_t sweeps = stmt->as<Let>() ? needed_in[stmt->as<Let>()->symbol] : uint64_t{1} << depth;
+      each_symbol_read(*stmt, [&](const Symbol& symbol) { needed_in[symbol] |= sweeps; });
+      sweeps_[stmt] = std::max(std::popcount(sweeps), 1);
+    }
+  }
+
   void add_arithmetic(const Task& task, double operations) {
     if (operations == 0) return;
     for (ArithmeticTask& known : work_.arithmetic) {
-      if (known.axes != task.axes || known.loops != task.loops) continue;
+      if (known.axes != task.axes || known.loops != task.loops || known.sweeps != task.sweeps) continue;
       known.operations += operations;
       return;
     }
@@ -144,9 +187,17 @@ class Reader {
         std::ranges::none_of(task.loops, [&](size_t loop) { return loop == rows || loop == task.depth; });
   }
 
+  bool depends_on_loads(const Expr& expr) const {
+    return any_node(expr, [&](const Expr& part) {
+      return part->op == Op::load || (part->op == Op::ref && from_loads_.contains(part->symbol()));
+    });
+  }
+
   void add_move(Access access, const Stmt& stmt, const AxisNumbers& loops) {
     const TensorInfo& tensor = *access.tensor;
-    MemoryTask move{task_over(axes_of(access.indices), loops), bits_of(tensor.type) / 8.0, access.writes};
+    MemoryTask move{task_of(stmt, axes_of(access.indices), loops), bits_of(tensor.type) / 8.0, access.writes};
+    move.is_encoded = !tensor.encoding.empty();
+    if (!access.writes) move.alike = std::max(loads_[access.tensor], 1);
     move.is_operand = stmt.as<Let>() && !move.loops.empty() && !survey_.dots.empty() && move.axes.size() > 1;
     const bool is_multiplied = stmt.as<Let>() && std::ranges::count(survey_.operands, stmt.as<Let>()->symbol) != 0;
     move.is_operand |= is_multiplied;
@@ -158,7 +209,9 @@ class Reader {
     for (const size_t axis : move.axes) move.varies_with_scalars |= work_.extents[axis].is_moved_by_scalars;
     for (const Expr& index : access.indices) {
       move.varies_with_scalars |= index->axes.empty() && !facts_.knows(index);
-      if (index->args.empty() && (index->op != Op::ref || (index->axes.empty() && !lets_.contains(index->symbol()))))
+      move.is_gathered |= depends_on_loads(index);
+      if (move.alike == 1 && index->args.empty() &&
+          (index->op != Op::ref || (index->axes.empty() && !lets_.contains(index->symbol()))))
         continue;
       move.most_elements = integer(1);
       for (const Expr& extent : tensor.shape) move.most_elements = move.most_elements * extent;
@@ -181,6 +234,7 @@ class Reader {
       AxisNumbers inner = loops;
       const auto* let = stmt.as<Let>();
       for (const Symbol& symbol : symbols_bound(stmt)) depths_[symbol] = loops.size();
+      if (let != nullptr && survey_.dots.empty() && depends_on_loads(let->value)) from_loads_.insert(let->symbol);
       if (const auto* loop = stmt.as<For>()) {
         const Workload::Extent extent = enter(loop->range, false);
         inner.push_back(loop->range.axis ? number_of(loop->range.axis) : work_.extents.size());
@@ -198,8 +252,15 @@ class Reader {
       }
       if (blocks_of(stmt).empty() && !stmt.as<Check>() && !stmt.as<WholeAxis>()) {
         double operations = stmt.as<Fold>() ? static_cast<double>(stmt.as<Fold>()->values.size()) : 0;
-        for (const Expr& expr : exprs_of(stmt)) each_node(expr, [&](const Expr& part) { operations += cost_of(part); });
-        add_arithmetic(task_over(domain_of(stmt), loops), operations);
+        for (const Expr& expr : exprs_of(stmt))
+          each_node(expr, [&](const Expr& part) { operations += part->axes.empty() ? 0 : cost_of(part); });
+        const Task task = task_of(stmt, domain_of(stmt), loops);
+        add_arithmetic(task, operations);
+        if (const auto* fold = stmt.as<Fold>()) {
+          work_.folds.push_back({task, task_over(fold->axes, {}).axes, static_cast<int>(fold->values.size()),
+                                 cost_of(fold->combiner), fold->is_scan()});
+        }
+        if (let != nullptr && let->symbol->is_mutable) work_.variables.push_back(task);
         for (const Access& access : accesses_of(stmt)) {
           if (!access.is_on_chip()) add_move(access, stmt, loops);
         }
@@ -214,7 +275,9 @@ class Reader {
   const Target& target_;
   Facts& facts_;
   Substitution typical_, choices_;
-  Symbols lets_, continuing_;
+  Symbols lets_, continuing_, from_loads_;
+  std::unordered_map<const Stmt*, int> sweeps_;
+  std::unordered_map<Tensor, int> loads_;
   std::unordered_map<Symbol, size_t> depths_;  // in loops
   std::unordered_map<Axis, Expr> spans_;       // the extent of some dimension that an axis indexes
 };
@@ -234,8 +297,10 @@ Lengths Workload::lengths(const std::function<int64_t(const Expr&, int64_t)>& me
     const int64_t floor = std::ranges::any_of(products, is_side) && !extents[number].grows_with ? kShortestTile : 1;
     lengths.axes.push_back(static_cast<double>(measure(extents[number].length, floor)));
   }
-  for (const MemoryTask& move : moves)
-    lengths.most_elements.push_back(move.most_elements ? static_cast<double>(measure(move.most_elements, 1)) : 0);
+  for (const MemoryTask& move : moves) {
+    const auto most = move.most_elements ? static_cast<double>(measure(move.most_elements, 1)) : 0;
+    lengths.most_elements.push_back(most / move.alike);
+  }
   return lengths;
 }
 

@@ -10,6 +10,7 @@ using AxisNumbers = std::vector<size_t>;
 /// A statement, or several alike. It acts on a tile of its axes once for each trip of its loops.
 struct Task {
   AxisNumbers axes, loops;
+  int sweeps = 1;  // that do it again, unless its whole axes are held
 };
 
 struct ProductTask : Task {
@@ -28,12 +29,23 @@ struct MemoryTask : Task {
   bool writes, is_operand;
   bool varies_with_scalars;  // of the block's
   bool straddles_lines;
+  bool is_gathered;  // at places that were loaded
   std::optional<size_t> contiguous;
+  bool is_encoded;
+  int alike = 1;       // loads of the same tensor, this one among them
   Expr most_elements;  // the tensor's, where the axes may count some of them many times
 };
 
 struct ArithmeticTask : Task {
   double operations;  // for each element
+};
+
+/// What threads do together for a reduction or a scan.
+struct FoldTask : Task {
+  AxisNumbers folded;
+  int values;
+  double operations;  // to combine two
+  bool is_scan;
 };
 
 /// The lengths that a workload is priced at. A length that varies from run to run is its mean.
@@ -58,11 +70,15 @@ struct Workload {
   /// `measure` gives a value to an expression that the host knows, of at least some floor.
   Lengths lengths(const std::function<int64_t(const Expr&, int64_t floor)>& measure) const;
 
+  std::vector<AxisUse> uses;
   std::vector<Extent> extents;
   Expr scalar_runs = integer(1);
   std::vector<ProductTask> products;
   std::vector<MemoryTask> moves;
   std::vector<ArithmeticTask> arithmetic;
+  std::vector<FoldTask> folds;
+  std::vector<Task> variables;
+  int fold_depth = 0;  // the longest chain of reductions, each of which needs the last one's result
 };
 
 }  // namespace tilec

@@ -16,7 +16,7 @@ std::string emitted(const Workspace& folder, const std::string& arguments) {
 
 constexpr const char* scheduled_source = R"(
 kernel copy<T = f32>(x: T[N], extra: T[N]?) -> (y: T[N]) { parallel n in tiles(N) { y[n] = x[n]; } }
-schedule copy when N < 2000 { n.tile = 256; }
+schedule copy when N < 2000 { n.tile = 256; warps = 2; }
 schedule copy { n.tile = 2048; }
 )";
 

@@ -1,8 +1,10 @@
 // What the cost model says of the samples, and what it makes the planner choose.
+#include <algorithm>
 #include <cmath>
 
 #include "front/module.h"
 #include "jit/run.h"
+#include "schedule/space.h"
 #include "support/check.h"
 
 namespace tilec::test {
@@ -11,14 +13,20 @@ namespace {
 using Bound = Estimate::Bound;
 using Sizes = std::map<std::string, int64_t>;
 
-Variant planned(const std::string& file, const std::string& name, const Sizes& sizes,
-                const std::vector<std::string>& settings = {}, const std::string& target_name = "sm_90") {
-  const Function function = sample(file, name);
+Variant planned(const Function& function, const Sizes& sizes, const std::vector<std::string>& settings = {},
+                const std::string& target_name = "sm_90") {
   const Target& target = target_named(target_name);
   const Kernel checked = jit::check_for(function, {.sizes = sizes}, &target);
   const Values values = jit::typical_sample(function, checked, {.sizes = sizes}, target);
   return translate(checked, target, {.knobs = parse_knobs(settings), .sample = values, .runners_up = 5});
 }
+
+Variant planned(const std::string& file, const std::string& name, const Sizes& sizes,
+                const std::vector<std::string>& settings = {}, const std::string& target_name = "sm_90") {
+  return planned(sample(file, name), sizes, settings, target_name);
+}
+
+std::vector<std::string> lines_in(const std::string& schedule) { return lines_of(settings_in(schedule)); }
 
 Variant matmul(int64_t m, int64_t n, int64_t k, const std::vector<std::string>& settings = {}) {
   return planned("matmul", "matmul", {{"M", m}, {"N", n}, {"K", k}}, settings);
@@ -82,11 +90,75 @@ TEST_SUITE("code") {
     for (const RunnerUp& other : best.runners_up) {
       CAPTURE(other.schedule);
       CHECK(other.seconds >= std::exchange(before, other.seconds));
-      std::vector<std::string> lines;
-      for (size_t at = 0; at < other.schedule.size(); at = other.schedule.find('\n', at) + 1)
-        lines.push_back(other.schedule.substr(at, other.schedule.find(';', at) - at));
-      CHECK(matmul(1100, 4096, 4096, lines).seconds == doctest::Approx(other.seconds));
+      CHECK(matmul(1100, 4096, 4096, lines_in(other.schedule)).seconds == doctest::Approx(other.seconds));
     }
+  }
+
+  TEST_CASE("a block with no dot has runners-up too, and asking for them changes nothing") {
+    const Target& target = target_named("sm_90");
+    for (const auto& [name, sizes] :
+         std::vector<std::pair<std::string, Sizes>>{{"column_sum", {{"M", 512}, {"N", 6144}}},
+                                                    {"layer_norm", {{"M", 64}, {"N", 4096}}},
+                                                    {"row_softmax", {{"M", 32768}, {"N", 4096}}},
+                                                    {"row_cumsum", {{"M", 256}, {"N", 12288}}}}) {
+      const Function function = sample("rows", name);
+      const Variant best = planned(function, sizes);
+      INFO(name, "\n", best.schedule);
+      const Kernel checked = jit::check_for(function, {sizes}, &target);
+      CHECK(jit::typical_variant(function, checked, {sizes}, target, Assume::sizes).schedule == best.schedule);
+      REQUIRE(best.runners_up.size() == 5);
+      CHECK(std::ranges::is_sorted(best.runners_up, {}, &RunnerUp::seconds));
+      for (const RunnerUp& other : best.runners_up) {
+        CAPTURE(other.schedule);
+        const Variant pinned = planned(function, sizes, lines_in(other.schedule));
+        CHECK(pinned.warnings.empty());
+        CHECK(pinned.schedule != best.schedule);
+        CHECK(pinned.seconds == doctest::Approx(other.seconds).epsilon(0.1).scale(0));
+      }
+    }
+  }
+
+  TEST_CASE("a few long rows are shared between blocks on every target, and many are not") {
+    for (const std::string& target : target_names()) {
+      CAPTURE(target);
+      const auto blocks_for_each = [&](int64_t rows) {
+        const Variant variant = planned("rows", "cross_entropy", {{"M", rows}, {"V", 131072}}, {}, target);
+        return variant.estimates.at(0).runs / static_cast<double>(rows);
+      };
+      CHECK(blocks_for_each(4) >= 8);
+      CHECK(blocks_for_each(8192) <= 1);
+    }
+  }
+
+  TEST_CASE("the model holds a short axis that the rules would loop over") {
+    const Sizes sizes{{"M", 1500}, {"D", 2432}, {"K", 2}, {"R", 3000}};
+    const Variant chosen = planned("routing", "combine_tokens", sizes);
+    CHECK(settings_in(chosen.schedule)["k.place"] == "registers");
+    CHECK(chosen.seconds < planned("routing", "combine_tokens", sizes, {"k.tile = 1"}).seconds);
+  }
+
+  TEST_CASE("ranges that are loaded share their tensor") {
+    const Function rows = kernel(R"(kernel ragged_sum(at: i32[R + 1], x: f32[Z]) -> (y: f32[R]) {
+      parallel r in R { y[r] = sum[z in at[r]..at[r + 1]](x[z]); }
+    })");
+    const Variant variant = planned(rows, {{"R", 100000}, {"Z", 3000000}});
+    CHECK(variant.estimates.at(0).bytes == doctest::Approx(4.0 * (3000000 + 2 * 100000)).epsilon(0.01));
+    CHECK(settings_in(variant.schedule)["warps"] == "1");
+  }
+
+  TEST_CASE("a product that is reduced further is split along its side, so that its elements stay on chip") {
+    const Function fused = kernel(R"(kernel spread(x: bf16[M, K], w: bf16[V, K]) -> (y: f32[M]) {
+      parallel m in tiles(M) { y[m] = logsumexp[v in V](dot[k in K](x[m, k], w[v, k])); }
+    })");
+    Settings schedule = settings_in(planned(fused, {{"M", 1024}, {"V", 65536}, {"K", 4096}}).schedule);
+    CHECK(std::stoi(schedule["v.split"]) > 1);
+    CHECK(!schedule.contains("k.split"));
+  }
+
+  TEST_CASE("a schedule is priced as the passes built it") {
+    const Sizes misaligned{{"M", 1001}, {"N", 1003}, {"K", 1005}};
+    const Variant untuned = planned("matmul", "grouped_matmul", misaligned);
+    CHECK(planned("matmul", "grouped_matmul", misaligned, lines_in(untuned.schedule)).seconds == untuned.seconds);
   }
 }
 
