@@ -6,8 +6,8 @@
 
 namespace tilec {
 
-/// Where a whole axis waits between its sweeps.
-enum class Place : uint8_t { nowhere, shared, registers };
+/// Of a whole axis: loaded in each sweep, waiting in shared memory between them, or in registers all at once.
+enum class Way : uint8_t { looped, kept, held };
 
 struct Tiling {
   std::vector<int> sizes;  // of each axis of the survey
@@ -23,8 +23,8 @@ struct Tiling {
   std::optional<size_t> across_cluster = {};  // the axis of a cluster's blocks, once it is done
   // In a block with no dot, the whole axis whose way is open, and the longest that it can be if it waits on chip.
   std::optional<size_t> swept = {};
-  Place place = Place::nowhere;
-  int64_t kept = 0;
+  Way way = Way::looped;
+  int64_t bound = 0;
 };
 
 /// Of one tile.

@@ -65,6 +65,11 @@ bool Planner::could_share(const AxisUse& use) const {
          (survey_.dots.empty() || use.is_in_dot());
 }
 
+bool Planner::is_held_by_choice(const AxisUse& use) const {
+  return schedule_.axes.at(use.axis).held && !use.obstacle && !contains(followers_, use.axis) &&
+         (survey_.dots.empty() || is_pinned(use.axis->name + ".place"));
+}
+
 /// Blocks walk the variables that a range from the device depends on.
 std::vector<std::string> Planner::with_walked_first(std::vector<std::string> order) const {
   if (walked_ == 0) return order;
@@ -98,9 +103,7 @@ std::string Planner::to_string(int number) const {
     }
     if (use.given_tile == 0 && !axis.held) add(name + ".tile", axis.tile);
     if (axis.kept != 0) add(name + ".place", "shared");
-    if (axis.held && !use.obstacle && !contains(followers_, use.axis) &&
-        (survey_.dots.empty() || is_pinned(name + ".place")))
-      add(name + ".place", "registers");
+    if (is_held_by_choice(use)) add(name + ".place", "registers");
     if (use.kind == AxisUse::Kind::parallel && std::exchange(owes_pairing, false))
       add(name + ".cluster", schedule_.pairs == false ? 1 : 2);
   }
@@ -139,7 +142,9 @@ std::vector<Knob> Planner::sizes_to_share() const {
   knobs.push_back({.name = "warps", .number = schedule_.warps});
   for (const AxisUse& use : survey_.axes) {
     const AxisSchedule& axis = schedule_.axes.at(use.axis);
-    if (use.given_tile == 0 && !axis.held && use.axis != made_by_->all_parts)
+    if (use.axis == made_by_->all_parts) continue;
+    if (is_held_by_choice(use)) knobs.push_back({.subject = use.axis->name, .name = "place", .words = {"registers"}});
+    if (use.given_tile == 0 && !axis.held)
       knobs.push_back({.subject = use.axis->name, .name = "tile", .number = axis.tile});
   }
   return knobs;

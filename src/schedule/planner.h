@@ -79,7 +79,7 @@ class Planner {
   std::vector<Tiling> sharings(const Parallel& parallel, Tiling tiling, double length);
   std::vector<Tiling> placings(Tiling tiling, double length);
   bool is_short_row(const AxisUse& use);
-  AxisNumbers axes_to_vary(Place place);
+  AxisNumbers axes_to_vary(Way way);
   void descend(Tiling start, const Lengths& lengths);
   void apply_to_stream(const Tiling& tiling);
   void share_as(const Tiling& tiling);
@@ -99,6 +99,7 @@ class Planner {
   int stages_of(const std::string& loop) const;
   std::vector<std::string> with_walked_first(std::vector<std::string> order) const;
   bool may_group() const { return variables_.size() >= walked_ + 2 && !schedule_.cluster_axis; }
+  bool is_held_by_choice(const AxisUse& use) const;
   bool could_share(const AxisUse& use) const;
   std::optional<Unmet> unmet_by_block(const Knob& knob) const;
 
@@ -106,7 +107,7 @@ class Planner {
   std::optional<int64_t> static_bound(const AxisUse& use);
   int64_t least_size(const AxisUse& use, int64_t limit, int steps, const std::function<bool(int64_t)>& is_enough) const;
   std::optional<int64_t> dynamic_bound(const AxisUse& use, int64_t limit, int steps = 4);
-  std::optional<int64_t> tightest_bound(const AxisUse& use, bool is_kept = false);
+  std::optional<int64_t> tightest_bound(const AxisUse& use, bool is_kept = false, int64_t limit = INT64_MAX);
   int64_t least_breadth();
   void widen_across();
   void keep_on_chip(const AxisUse& use, std::optional<int64_t> bound, const Parallel& parallel);

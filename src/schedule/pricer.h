@@ -7,7 +7,6 @@
 
 namespace tilec {
 
-constexpr int kLineBytes = 128, kSectorBytes = 32;
 constexpr int kThreadsPerCore = 2048;
 
 /// Like a maximum, but above it where the terms are alike: the more so, the less apart they are.

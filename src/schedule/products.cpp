@@ -50,8 +50,8 @@ Tiling Planner::tiling() const {
   }
   if (tiling.swept = swept_; swept_) {
     const AxisSchedule& axis = schedule_.axes.at(survey_.axes[*swept_].axis);
-    tiling.place = axis.held ? Place::registers : axis.kept != 0 ? Place::shared : Place::nowhere;
-    tiling.kept = axis.held ? axis.tile : axis.kept;
+    tiling.way = axis.held ? Way::held : axis.kept != 0 ? Way::kept : Way::looped;
+    tiling.bound = axis.held ? axis.tile : axis.kept;
   }
   return tiling;
 }
@@ -344,7 +344,7 @@ std::vector<RunnerUp> Planner::runners_up(int number, size_t count) const {
   const Tiling own = tiling();
   for (size_t i = 0; i < ranked_.size() && others.size() < count && ranked_[i].flaw == ranked_[0].flaw; ++i) {
     const Tiling& tiling = ranked_[i].tiling;
-    const bool is_own = tiling.sizes == own.sizes && tiling.warps == own.warps && tiling.place == own.place;
+    const bool is_own = tiling.sizes == own.sizes && tiling.warps == own.warps && tiling.way == own.way;
     if (tiling.split ? !is_stream : is_own) continue;
     Planner other = *this;
     other.apply(tiling);

@@ -14,7 +14,6 @@ namespace {
 using Numbers = std::vector<int64_t>;
 
 constexpr int64_t kMatrixStep = 16, kLongestMatrixSide = 256, kLongestRun = 1 << 14;
-constexpr int64_t kSectorBytes = 32;
 constexpr int64_t kShortestPart = 64, kMostBlocksPerCore = 32;
 
 Numbers powers_of_two(int64_t least, int64_t most) {
@@ -90,7 +89,8 @@ class BlockSpace {
     if (!use.is_in_dot()) {
       const int64_t most =
           is_flattened() && use.contiguous_bytes != 0 ? kLongestRun : std::min(reach(use.length), kLongestRun);
-      return powers_of_two(use.contiguous_bytes != 0 ? std::min(kSectorBytes / use.contiguous_bytes, most) : 1, most);
+      return powers_of_two(use.contiguous_bytes != 0 ? std::min<int64_t>(kSectorBytes / use.contiguous_bytes, most) : 1,
+                           most);
     }
     const int64_t step = std::max<int64_t>(kMatrixStep, use.instruction_depth);
     const int64_t most = std::max(step, std::min(reach(use.length), use.is_free ? kLongestMatrixSide : 16 * step));

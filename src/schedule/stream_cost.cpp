@@ -69,11 +69,11 @@ double side_by_side(std::initializer_list<double> times) {
 bool is_swept(const Task& task, const Tiling& tiling) { return tiling.swept && has(task.axes, *tiling.swept); }
 
 bool is_held(const Task& task, const Tiling& tiling) {
-  return task.loops.empty() || (task.loops.size() == 1 && is_swept(task, tiling) && tiling.place == Place::registers);
+  return task.loops.empty() || (task.loops.size() == 1 && is_swept(task, tiling) && tiling.way == Way::held);
 }
 
 bool is_kept(const MemoryTask& move, const Tiling& tiling) {
-  return tiling.place == Place::shared && is_swept(move, tiling) && move.sweeps > 1;
+  return tiling.way == Way::kept && is_swept(move, tiling) && move.sweeps > 1;
 }
 
 /// Of a swept task's tile, for each element of the swept axis.
@@ -89,7 +89,7 @@ Needs needs_under(const Workload& work, const Tiling& tiling, const Spread& spre
     registers += move.writes ? spread.each(move) * kStoredRegisters : words * kLoadedRegisters;
     if (move.contiguous && work.uses[*move.contiguous].is_shifted()) registers += words * kShiftRegisters;
     if (spread.turns(move)) bytes += elements(move, tiling) * move.element_bytes;
-    if (is_kept(move, tiling)) bytes += breadth(move, tiling) * static_cast<double>(tiling.kept) * move.element_bytes;
+    if (is_kept(move, tiling)) bytes += breadth(move, tiling) * static_cast<double>(tiling.bound) * move.element_bytes;
   }
   for (const Task& variable : work.variables) registers += spread.each(variable);
   double folding = 0;
@@ -110,7 +110,7 @@ class StreamPricer : Pricer {
         spread_(work, tiling, target),
         is_through_scratch_(tiling.split && !tiling.in_cluster) {
     needs_ = needs_under(work, tiling, spread_, target);
-    if (tiling.swept && tiling.place == Place::registers) trips_[*tiling.swept] = 1;
+    if (tiling.swept && tiling.way == Way::held) trips_[*tiling.swept] = 1;
     const int threads = tiling.warps * target.lanes;
     const int64_t by_memory = (target.shared_bytes + kBlockSharedBytes) / (needs_.fixed_bytes + kBlockSharedBytes);
     // This one is not rounded down, as the registers are only a guess.
@@ -163,8 +163,8 @@ class StreamPricer : Pricer {
  private:
   /// With a running maximum, two sweeps are one.
   int sweeps_of(const Task& task) const {
-    if (!tiling_.swept || !is_swept(task, tiling_) || tiling_.place == Place::shared) return task.sweeps;
-    return tiling_.place == Place::registers ? 1 : std::clamp(work_.uses[*tiling_.swept].sinks, 1, task.sweeps);
+    if (!tiling_.swept || !is_swept(task, tiling_) || tiling_.way == Way::kept) return task.sweeps;
+    return tiling_.way == Way::held ? 1 : std::clamp(work_.uses[*tiling_.swept].sinks, 1, task.sweeps);
   }
   /// That go to memory.
   int passes_of(const MemoryTask& move) const { return is_kept(move, tiling_) ? 1 : sweeps_of(move); }
@@ -181,7 +181,7 @@ class StreamPricer : Pricer {
       results /= spread_.own(axis);
       lanes *= spread_.lanes(axis), warps *= spread_.warps(axis);
       if (tiling_.in_cluster && (axis == tiling_.split || axis == tiling_.across_cluster)) waits_ += kClusterWait;
-      if (work_.uses[axis].has_running_maximum && tiling_.place == Place::nowhere && &fold == work_.folds.data())
+      if (work_.uses[axis].has_running_maximum && tiling_.way == Way::looped && &fold == work_.folds.data())
         instructions_ += count(fold) * each * kRunningMaximum;
       if (is_through_scratch_ && axis == tiling_.split)
         moved_ += result_.runs * breadth(fold, tiling_) * fold.values * 4 * kPartsTraffic;

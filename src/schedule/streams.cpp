@@ -17,12 +17,11 @@ namespace {
 // The rules' schedule stays unless it takes longer than another by some share. They are at their best in long launches,
 // so that grows with the time.
 constexpr double kLeastGain = 0.01, kMostGain = 0.12, kGainPerSecond = 1600;
-constexpr int kStepsPerDoubling = 2;  // of a rounded length
-constexpr int kSectorBytes = 32;
+constexpr int kStepsPerDoubling = 2;     // of a rounded length
 constexpr double kHostSeconds = 0.9e-6;  // that a further launch and its scratch count for, beyond the card's own time
-constexpr int kMostElementsPerThread = 32, kMostHeldPerThread = 64, kMostThreads = 512;
+constexpr int kMostPerThread = 32, kMostHeldPerThread = 64, kMostThreads = 512;
 constexpr int kLongestRun = kMostHeldPerThread * kMostThreads;
-constexpr int kLineElements = 128;  // of the narrowest type
+constexpr int kDoubtfulRegisters = 32;
 constexpr int kShortestPart = 64;
 constexpr int kFewRunsPerCore = 8, kLongRowBytes = 48 << 10;  // either is a reason to share an axis
 constexpr int kMostRunsPerCore = 24;                          // that a split is made for
@@ -95,14 +94,13 @@ std::vector<Tiling> Planner::placings(Tiling tiling, double length) {
   if (is_pinned(use.axis->name + ".place") || is_pinned(use.axis->name + ".tile") ||
       (made_by_ && !made_by_->in_cluster))
     return {tiling};
-  tiling.place = Place::nowhere, tiling.kept = 0;
+  tiling.way = Way::looped, tiling.bound = 0;
   std::vector<Tiling> options{tiling};
   if (tiling.split && (!tiling.in_cluster || use.sinks < 2)) return options;
   const double own = length / (tiling.split ? tiling.parts : 1);
+  const int limit = power_covering(std::max<double>(length, kShortestPart));
   const auto bound = [&](bool is_kept) {
-    // Ahead of time, asking would have a variant made for each length.
-    const std::optional<int64_t> whole =
-        facts_.may_rely_on_sizes() ? tightest_bound(use, is_kept || tiling.split) : static_bound(use);
+    const std::optional<int64_t> whole = tightest_bound(use, is_kept || tiling.split, limit);
     const int64_t grain = tiling.parts * kPartGrain;
     return whole && tiling.split ? std::optional((*whole + grain - 1) / grain * kPartGrain) : whole;
   };
@@ -110,29 +108,29 @@ std::vector<Tiling> Planner::placings(Tiling tiling, double length) {
   if (const auto held = !pins_the_loop && own <= kLongestRun ? bound(false) : std::nullopt;
       held && *held <= kLongestRun) {
     Tiling& option = options.emplace_back(tiling);
-    option.place = Place::registers, option.kept = *held;
+    option.way = Way::held, option.bound = *held;
     option.sizes[swept] = size_for(use, *held, true);
   }
   if (use.sinks < 2 || own * survey_.narrowest_bytes > 1.5 * target_.shared_bytes) return options;
   if (const auto kept = bound(true)) {
     Tiling& option = options.emplace_back(tiling);
-    option.place = Place::shared, option.kept = *kept;
+    option.way = Way::kept, option.bound = *kept;
   }
   return options;
 }
 
 bool Planner::is_short_row(const AxisUse& use) {
-  const bool is_held_and_short = of(use).held && of(use).size < kLineElements;
+  const bool is_held_and_short = of(use).held && of(use).size < kLineBytes;
   return use.is_misaligned && (is_held_and_short || contains(settled_, use.axis));
 }
 
 /// The swept axis, then those along memory, then the innermost others.
-AxisNumbers Planner::axes_to_vary(Place place) {
+AxisNumbers Planner::axes_to_vary(Way way) {
   AxisNumbers varied;
   for (size_t number = survey_.axes.size(); number-- > 0;) {
     const AxisUse& use = survey_.axes[number];
     if (number == swept_
-            ? place != Place::registers && !is_pinned(use.axis->name + ".tile")
+            ? way != Way::held && !is_pinned(use.axis->name + ".tile")
             : is_adjustable(use) && followers_.empty() && !is_short_row(use) && !has_namesake(use, survey_))
       varied.push_back(number);
   }
@@ -145,16 +143,17 @@ AxisNumbers Planner::axes_to_vary(Place place) {
 
 /// Goes from a tiling to the best of its neighbours until none is better, and ranks all that it meets.
 void Planner::descend(Tiling start, const Lengths& lengths) {
-  const AxisNumbers varied = axes_to_vary(start.place);
+  const AxisNumbers varied = axes_to_vary(start.way);
   const auto sizes_of = [&](size_t number) {
     const AxisUse& use = survey_.axes[number];
     const int64_t sector = use.contiguous_bytes != 0 ? kSectorBytes / use.contiguous_bytes : 1;
-    const int most = power_covering(lengths.axes[number] / (number == start.split ? start.parts : 1));
+    const double length = lengths.axes[number] / (number == start.split ? start.parts : 1);
+    const int most = std::min(power_covering(length), kLongestRun);
     return std::pair{static_cast<int>(std::min<int64_t>(std::max(sector, use.least_tile), most)), most};
   };
   const int most_warps = is_pinned("warps") ? schedule_.warps : kMostThreads / target_.lanes;
   const int least_warps = is_pinned("warps") ? schedule_.warps : 1;
-  const double most_each = start.place == Place::registers ? kMostHeldPerThread : kMostElementsPerThread;
+  const double most_each = start.way == Way::held ? kMostHeldPerThread : kMostPerThread;
   // More threads to each short row would meet in the banks.
   const bool has_short_rows = std::ranges::any_of(survey_.axes, [&](const AxisUse& use) { return is_short_row(use); });
   const double least_each = has_short_rows ? largest_tile(*work_, start) / (start.warps * target_.lanes) : 1;
@@ -174,7 +173,9 @@ void Planner::descend(Tiling start, const Lengths& lengths) {
     const double each = largest_tile(*work_, tiling) / (tiling.warps * target_.lanes);
     if (each > most_each || (each < least_each && tiling.warps > least_warps)) return;
     const Needs needs = needs_of(*work_, tiling, target_);
-    if (needs.registers > needs.register_budget || needs.fixed_bytes > target_.shared_bytes * 7 / 8) return;
+    if (needs.registers + kDoubtfulRegisters > needs.register_budget ||
+        needs.fixed_bytes > target_.shared_bytes * 7 / 8)
+      return;
     ranked_.push_back({tiling, needs, tilec::estimate(*work_, lengths, tiling, target_).seconds + on_host(tiling)});
     if (ranked_.back().seconds < ranked_[best].seconds) best = ranked_.size() - 1;
   };
@@ -211,9 +212,9 @@ void Planner::apply_to_stream(const Tiling& tiling) {
   for (size_t number = 0; number < survey_.axes.size(); ++number) {
     const AxisUse& use = survey_.axes[number];
     if (number == swept_ && !is_pinned(use.axis->name + ".tile")) {
-      of(use).held = tiling.place == Place::registers;
-      of(use).kept = tiling.place == Place::shared ? tiling.kept : 0;
-      set_tile(use, of(use).held ? tiling.kept : tiling.sizes[number]);
+      of(use).held = tiling.way == Way::held;
+      of(use).kept = tiling.way == Way::kept ? tiling.bound : 0;
+      set_tile(use, of(use).held ? tiling.bound : tiling.sizes[number]);
     } else if (of(use).size != tiling.sizes[number]) {
       set_tile(use, tiling.sizes[number]);
     }
@@ -235,12 +236,13 @@ bool Planner::is_sharing_pinned(const Axis& axis) const {
 
 /// If not, its lengths are not asked for, and one variant serves them all.
 bool Planner::has_stream_to_size() {
-  if (!survey_.dots.empty() || only_merges()) return false;
+  // Ahead of time the sizes are made up, and the rules' schedule suits more of the real ones.
+  if (!survey_.dots.empty() || only_merges() || !facts_.may_rely_on_sizes()) return false;
   const Axis swept = swept_ ? survey_.axes[*swept_].axis : nullptr;
   if (wanted_split_) return wanted_split_->axis == swept && !is_sharing_pinned(swept);
   const bool is_way_open = swept && !is_pinned(swept->name + ".place") &&
                            !(is_pinned(swept->name + ".tile") && (made_by_ || is_sharing_pinned(swept)));
-  return is_way_open || !is_pinned("warps") || !axes_to_vary(tiling().place).empty();
+  return is_way_open || !is_pinned("warps") || !axes_to_vary(tiling().way).empty();
 }
 
 void Planner::size_stream(const Parallel& parallel, bool lists_all) {
@@ -257,7 +259,7 @@ void Planner::size_stream(const Parallel& parallel, bool lists_all) {
                              .value_or(std::llround(std::ceil(length / std::max<double>(proposed.span, 1)))));
   }
   const auto rank = [&](const Tiling& sharing) {
-    for (const Tiling& way : swept_ ? placings(sharing, length) : std::vector{sharing}) descend(way, lengths);
+    for (const Tiling& start : swept_ ? placings(sharing, length) : std::vector{sharing}) descend(start, lengths);
   };
   // The blocks that a split makes are planned afresh, so the rules' split counts at its best.
   if (wanted_split_) rank(proposed);

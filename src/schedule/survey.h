@@ -7,6 +7,8 @@
 
 namespace tilec {
 
+constexpr int kLineBytes = 128, kSectorBytes = 32;  // of the cache
+
 struct AxisUse {
   enum class Kind : uint8_t { parallel, serial, whole };
   Axis axis;

@@ -11,7 +11,6 @@ constexpr int64_t kHeldIfSweptTwice = 8192;    // elements of a run
 constexpr int64_t kHeldIfShifted = 2048;       // longer rows do better to lie on chip as they do in memory
 constexpr int64_t kUsualKeptBytes = 64 << 10;  // enough such blocks share a core to hide each other's waits
 constexpr int64_t kLongestKept = 8 * kLongestTile;
-constexpr int kSectorBytes = 32;
 
 }  // namespace
 
@@ -45,11 +44,11 @@ std::optional<int64_t> Planner::dynamic_bound(const AxisUse& use, int64_t limit,
 }
 
 /// What a `require` allows may be far more than a launch has.
-std::optional<int64_t> Planner::tightest_bound(const AxisUse& use, bool is_kept) {
+std::optional<int64_t> Planner::tightest_bound(const AxisUse& use, bool is_kept, int64_t limit) {
   const std::optional<int64_t> bound = static_bound(use);
   if (bound && *bound <= kAlwaysHeld) return bound;
-  const std::optional<int64_t> found =
-      is_kept ? dynamic_bound(use, kLongestKept, kKeptSteps) : dynamic_bound(use, kLongestTile);
+  const std::optional<int64_t> found = is_kept ? dynamic_bound(use, std::min(limit, kLongestKept), kKeptSteps)
+                                               : dynamic_bound(use, std::min(limit, kLongestTile));
   return found && (!bound || *found < *bound) ? found : bound;
 }
 

@@ -13,7 +13,7 @@ namespace tilec {
 namespace {
 
 constexpr int64_t kGuessedLength = 2048, kGuessedTrips = 8;  // where only the device knows, and no tensor tells
-constexpr int kLineBytes = 128;
+constexpr int64_t kShortestDealt = 32;  // such ranges are seldom even, and the long ones take the time
 
 /// In the time of an addition.
 double cost_of(const Expr& part) {
@@ -101,9 +101,12 @@ class Reader {
       const auto span = spans_.find(range.axis);
       const bool is_spanned = span != spans_.end() && facts_.knows(span->second);
       // Ranges that the device deals out most likely share the tensor between them.
-      const bool is_dealt = is_parallel || (!facts_.knows(lo) && !facts_.knows(substitute(range.hi, typical_)));
-      extent.length = !is_spanned ? integer(range.axis ? kGuessedLength : kGuessedTrips)
-                                  : span->second / (is_dealt ? choices_of(written) : integer(2));
+      const Tensors ends = sources_of(lo);
+      const bool is_dealt = is_parallel || (!ends.empty() && ends == sources_of(substitute(range.hi, typical_)));
+      extent.length = !is_spanned   ? integer(range.axis ? kGuessedLength : kGuessedTrips)
+                      : !is_dealt   ? span->second / 2
+                      : is_parallel ? span->second / choices_of(written)
+                                    : maximum(span->second / choices_of(written), integer(kShortestDealt));
       extent.varies = true;
     }
     const Expr middle = (facts_.knows(lo) ? lo : integer(0)) + extent.length / 2;
@@ -187,10 +190,15 @@ class Reader {
         std::ranges::none_of(task.loops, [&](size_t loop) { return loop == rows || loop == task.depth; });
   }
 
-  bool depends_on_loads(const Expr& expr) const {
-    return any_node(expr, [&](const Expr& part) {
-      return part->op == Op::load || (part->op == Op::ref && from_loads_.contains(part->symbol()));
+  /// The tensors that a value was loaded from, or computed from.
+  Tensors sources_of(const Expr& expr) const {
+    Tensors sources;
+    each_node(expr, [&](const Expr& part) {
+      if (part->op == Op::load) sources.insert(part->tensor());
+      const auto known = part->op == Op::ref ? sources_.find(part->symbol()) : sources_.end();
+      if (known != sources_.end()) sources.insert(known->second.begin(), known->second.end());
     });
+    return sources;
   }
 
   void add_move(Access access, const Stmt& stmt, const AxisNumbers& loops) {
@@ -209,7 +217,7 @@ class Reader {
     for (const size_t axis : move.axes) move.varies_with_scalars |= work_.extents[axis].is_moved_by_scalars;
     for (const Expr& index : access.indices) {
       move.varies_with_scalars |= index->axes.empty() && !facts_.knows(index);
-      move.is_gathered |= depends_on_loads(index);
+      move.is_gathered |= !sources_of(index).empty();
       if (move.alike == 1 && index->args.empty() &&
           (index->op != Op::ref || (index->axes.empty() && !lets_.contains(index->symbol()))))
         continue;
@@ -234,7 +242,8 @@ class Reader {
       AxisNumbers inner = loops;
       const auto* let = stmt.as<Let>();
       for (const Symbol& symbol : symbols_bound(stmt)) depths_[symbol] = loops.size();
-      if (let != nullptr && survey_.dots.empty() && depends_on_loads(let->value)) from_loads_.insert(let->symbol);
+      if (let != nullptr && (let->value->op == Op::load || !is_float(let->value->type)))
+        sources_[let->symbol] = let->value->op == Op::load ? Tensors{let->value->tensor()} : sources_of(let->value);
       if (const auto* loop = stmt.as<For>()) {
         const Workload::Extent extent = enter(loop->range, false);
         inner.push_back(loop->range.axis ? number_of(loop->range.axis) : work_.extents.size());
@@ -275,7 +284,8 @@ class Reader {
   const Target& target_;
   Facts& facts_;
   Substitution typical_, choices_;
-  Symbols lets_, continuing_, from_loads_;
+  Symbols lets_, continuing_;
+  std::unordered_map<Symbol, Tensors> sources_;
   std::unordered_map<const Stmt*, int> sweeps_;
   std::unordered_map<Tensor, int> loads_;
   std::unordered_map<Symbol, size_t> depths_;  // in loops

@@ -141,9 +141,29 @@ TEST_SUITE("code") {
     const Function rows = kernel(R"(kernel ragged_sum(at: i32[R + 1], x: f32[Z]) -> (y: f32[R]) {
       parallel r in R { y[r] = sum[z in at[r]..at[r + 1]](x[z]); }
     })");
-    const Variant variant = planned(rows, {{"R", 100000}, {"Z", 3000000}});
-    CHECK(variant.estimates.at(0).bytes == doctest::Approx(4.0 * (3000000 + 2 * 100000)).epsilon(0.01));
+    const Variant variant = planned(rows, {{"R", 100000}, {"Z", 4000000}});
+    CHECK(variant.estimates.at(0).bytes == doctest::Approx(4.0 * (4000000 + 2 * 100000)).epsilon(0.01));
     CHECK(settings_in(variant.schedule)["warps"] == "1");
+    CHECK(settings_in(planned(rows, {{"R", 100000}, {"Z", 100000}}).schedule)["z.tile"] == "32");
+    const Function overlapping = kernel(R"(kernel range_sum(lo: i32[R], hi: i32[R], x: f32[Z]) -> (y: f32[R]) {
+      parallel r in R { y[r] = sum[z in lo[r]..hi[r]](x[z]); }
+    })");
+    CHECK(std::stoi(settings_in(planned(overlapping, {{"R", 100000}, {"Z", 100000}}).schedule)["z.tile"]) >= 1024);
+  }
+
+  TEST_CASE("the variant that serves any size keeps a split that grows with it") {
+    const Function function = sample("rows", "column_sum");
+    const Target& target = target_named("sm_90");
+    const Kernel checked = jit::check_for(function, {}, &target);
+    CHECK(settings_in(jit::typical_variant(function, checked, {}, target, Assume::layout).schedule).contains("m.span"));
+  }
+
+  TEST_CASE("an axis that nothing is done along keeps a tile that can be pinned") {
+    const Function count = kernel(R"(kernel count(x: f32[N]) -> (y: i32[1] = 0) {
+      parallel n in tiles(N) { atomic_add(y[0], i32(n.stop - n.start)); }
+    })");
+    const Variant untuned = planned(count, {{"N", 1 << 30}});
+    CHECK(planned(count, {{"N", 1 << 30}}, lines_in(untuned.schedule)).schedule == untuned.schedule);
   }
 
   TEST_CASE("a product that is reduced further is split along its side, so that its elements stay on chip") {

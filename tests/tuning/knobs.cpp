@@ -37,6 +37,7 @@ TEST_CASE("the schedule that the compiler reports gives the same code when it is
                                   {{"M", 3}, {"N", 1 << 21}, {"K", 128}},
                                   {{"M", 600}, {"N", 100000}, {"K", 1024}},
                                   {{"M", 100000}, {"N", 24}, {"K", 256}},
+                                  {{"M", 1}, {"N", 65536}, {"K", 64}, {"V", 65536}},
                                   {{"M", 1001}, {"N", 1003}, {"K", 1005}}};
   int splits = 0;
   for (const auto& file : std::filesystem::directory_iterator("samples")) {
