@@ -23,7 +23,11 @@ std::optional<int64_t> Planner::static_bound(const AxisUse& use) {
     length = length.without(ref(other.axis->stop)).plus(Linear(ref(other.axis->start) + of(other).tile), factor);
   }
   const int64_t most = bounds_.interval(length.expr()).hi;
-  return most <= kLongestTile ? std::optional(std::max<int64_t>(most, 1)) : std::nullopt;
+  if (most <= kLongestTile) return std::max<int64_t>(most, 1);
+  // Intervals miss that `lo..min(N, lo + 32)` is short.
+  const auto bounds_it = [&](int64_t size) { return bounds_.proves(at_most(length.expr(), integer(size))); };
+  return use.obstacle && bounds_it(kLongestTile) ? std::optional(least_size(use, kLongestTile, 4, bounds_it))
+                                                 : std::nullopt;
 }
 
 /// Sizes go from one power of two to the next in so many steps. With four, threads can share each of them evenly.

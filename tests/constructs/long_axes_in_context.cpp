@@ -74,5 +74,17 @@ TEST_CASE("a reduction that keeps a long axis is done once, and an input is over
     CHECK_THROWS_WITH(in_place(value), doctest::Contains("'y' is written, but overlaps 'x'"));
 }
 
+TEST_CASE("an axis that ends at the lesser of two places is as short as the nearer one makes it") {
+  const Function flip = kernel(R"(
+    kernel flip(x: i32[N]) -> (y: i32[N]) {
+      parallel i in cdiv(N, 3) {
+        let end = min(N, 3 * i + 3);
+        axis n in 3 * i..end;
+        y[n] = x[n][n = n.start + end - 1 - n];
+      }
+    })");
+  check(flip, {{"x", list(i32, {1, 2, 3, 4, 5})}}, {{"y", list(i32, {3, 2, 1, 5, 4})}});
+}
+
 }  // namespace
 }  // namespace tilec::test
