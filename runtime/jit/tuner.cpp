@@ -175,7 +175,7 @@ class Tuner {
 
   Entrant entrant_for(const Candidate& candidate, const DeviceSource& source) const {
     return {{text_of(candidate.settings), 0, candidate.variant.seconds},
-            Plan(*candidate.checked, candidate.variant),
+            Plan(*candidate.checked, {.kernel = candidate.variant.kernel}),
             launches_of(candidate.variant.kernel, source)};
   }
 
@@ -186,7 +186,7 @@ class Tuner {
       std::vector<Prepared> launches;
       Plan::Frame frame;
       signature_.check(arguments, inputs, regions);
-      entrant.plan.serves(inputs, frame);  // only to start the frame: the copies lie as the tensors do
+      entrant.plan.serves(inputs, frame);  // only to start the frame: it has no guards
       entrant.plan.run(frame, device_, *entrant.program, regions, stream_, launches);
     };
   }
