@@ -141,8 +141,8 @@ TEST_SUITE("code") {
     const Function rows = kernel(R"(kernel ragged_sum(at: i32[R + 1], x: f32[Z]) -> (y: f32[R]) {
       parallel r in R { y[r] = sum[z in at[r]..at[r + 1]](x[z]); }
     })");
-    const Variant variant = planned(rows, {{"R", 100000}, {"Z", 4000000}});
-    CHECK(variant.estimates.at(0).bytes == doctest::Approx(4.0 * (4000000 + 2 * 100000)).epsilon(0.01));
+    const Variant variant = planned(rows, {{"R", 100000}, {"Z", 3200000}});
+    CHECK(variant.estimates.at(0).bytes == doctest::Approx(4.0 * (3200000 + 2 * 100000)).epsilon(0.01));
     CHECK(settings_in(variant.schedule)["warps"] == "1");
     CHECK(settings_in(planned(rows, {{"R", 100000}, {"Z", 100000}}).schedule)["z.tile"] == "32");
     const Function overlapping = kernel(R"(kernel range_sum(lo: i32[R], hi: i32[R], x: f32[Z]) -> (y: f32[R]) {
