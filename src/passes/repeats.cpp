@@ -1,5 +1,6 @@
-// TMA takes several times longer over a row past a tensor's end than over one inside it, so a last run is better moved
-// back until it is whole. Two blocks then store the same bits to the elements that they share.
+// A last run is better moved back until it is whole: TMA takes several times longer over a row past a tensor's end, and
+// a block that stores a ragged tile falls out of step with those that share its loads. Two blocks then store the same
+// bits to the elements that they share.
 #include <algorithm>
 
 #include "analysis/access.h"
@@ -10,8 +11,8 @@ namespace tilec {
 
 bool may_repeat_elements(const Parallel& parallel, const Axis& axis, Facts& facts) {
   const Effects effects{Stmt(parallel)};
-  if (!host_ranges(parallel, facts).contains(axis) || effects.read.contains(axis->start) ||
-      effects.read.contains(axis->stop) || intersects(effects.loaded, effects.stored)) {
+  if (effects.read.contains(axis->start) || effects.read.contains(axis->stop) ||
+      intersects(effects.loaded, effects.stored)) {
     return false;
   }
   const Expr position = axis_index(axis);
