@@ -67,10 +67,22 @@ DEVICE void tma_load_2d(u32 to, const TensorMap& map, u32 bar, int c0, int c1) {
                ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1) : "memory");
 }
 
+DEVICE void hinted_tma_load_2d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, u64 policy) {
+  asm volatile("cp.async.bulk.tensor.2d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
+               ".L2::cache_hint [%0], [%1, {%3, %4}], [%2], %5;"
+               ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "l"(policy) : "memory");
+}
+
 DEVICE void tma_load_3d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2) {
   asm volatile("cp.async.bulk.tensor.3d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%3, %4, %5}], [%2];"
                ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "r"(c2) : "memory");
+}
+
+DEVICE void hinted_tma_load_3d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, u64 policy) {
+  asm volatile("cp.async.bulk.tensor.3d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
+               ".L2::cache_hint [%0], [%1, {%3, %4, %5}], [%2], %6;"
+               ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "r"(c2), "l"(policy) : "memory");
 }
 
 DEVICE void tma_load_4d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3) {
@@ -79,10 +91,22 @@ DEVICE void tma_load_4d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, i
                ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "r"(c2), "r"(c3) : "memory");
 }
 
+DEVICE void hinted_tma_load_4d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3, u64 policy) {
+  asm volatile("cp.async.bulk.tensor.4d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
+               ".L2::cache_hint [%0], [%1, {%3, %4, %5, %6}], [%2], %7;"
+               ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "l"(policy) : "memory");
+}
+
 DEVICE void tma_load_5d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3, int c4) {
   asm volatile("cp.async.bulk.tensor.5d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];"
                ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4) : "memory");
+}
+
+DEVICE void hinted_tma_load_5d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3, int c4, u64 policy) {
+  asm volatile("cp.async.bulk.tensor.5d." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
+               ".L2::cache_hint [%0], [%1, {%3, %4, %5, %6, %7}], [%2], %8;"
+               ::"r"(to), "l"(&map), "r"(bar), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4), "l"(policy) : "memory");
 }
 
 DEVICE void tma_prefetch_1d(const TensorMap& map, int c0) {
@@ -230,10 +254,22 @@ DEVICE void tma_load_for_pair_2d(u32 to, const TensorMap& map, u32 bar, int c0, 
                ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1) : "memory");
 }
 
+DEVICE void hinted_tma_load_for_pair_2d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, u64 policy) {
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               ".L2::cache_hint [%0], [%1, {%4, %5}], [%2], %3, %6;"
+               ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "l"(policy) : "memory");
+}
+
 DEVICE void tma_load_for_pair_3d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2) {
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
                " [%0], [%1, {%4, %5, %6}], [%2], %3;"
                ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "r"(c2) : "memory");
+}
+
+DEVICE void hinted_tma_load_for_pair_3d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, u64 policy) {
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               ".L2::cache_hint [%0], [%1, {%4, %5, %6}], [%2], %3, %7;"
+               ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "r"(c2), "l"(policy) : "memory");
 }
 
 DEVICE void tma_load_for_pair_4d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3) {
@@ -242,10 +278,22 @@ DEVICE void tma_load_for_pair_4d(u32 to, const TensorMap& map, u32 bar, int c0, 
                ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "r"(c2), "r"(c3) : "memory");
 }
 
+DEVICE void hinted_tma_load_for_pair_4d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3, u64 policy) {
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               ".L2::cache_hint [%0], [%1, {%4, %5, %6, %7}], [%2], %3, %8;"
+               ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "l"(policy) : "memory");
+}
+
 DEVICE void tma_load_for_pair_5d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3, int c4) {
   asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
                " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;"
                ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4) : "memory");
+}
+
+DEVICE void hinted_tma_load_for_pair_5d(u32 to, const TensorMap& map, u32 bar, int c0, int c1, int c2, int c3, int c4, u64 policy) {
+  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               ".L2::cache_hint [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3, %9;"
+               ::"r"(to), "l"(&map), "r"(bar), "h"(u16(3)), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4), "l"(policy) : "memory");
 }
 
 // Stores to the same shared address in another block of the cluster.

@@ -152,8 +152,8 @@ Action decode_async_copy(Instruction& instruction) {
     instruction.require(instruction.take("arrive") && instruction.take("b64") && operands == 1);
     return [counted = instruction.take("noinc")](Step& step) { arrive_after_copies(step, counted); };
   }
-  instruction.require(instruction.take("global") && !instruction.take("L2::cache_hint") &&
-                      (operands == 3 || operands == 4));
+  const bool hinted = instruction.take("L2::cache_hint");
+  instruction.require(instruction.take("global") && (hinted ? operands == 5 : operands == 3 || operands == 4));
   ignore_cache_hints(instruction);
   return copy_async;
 }
@@ -166,6 +166,16 @@ Action decode_transfer(Instruction& instruction) {
   if (name == "atom" || name == "red") return decode_atomic(instruction, name == "atom");
   if (name == "cvta") return decode_address_conversion(instruction);
   if (name == "cp" && instruction.take("async")) return decode_async_copy(instruction);
+  // There is no cache.
+  if (name == "createpolicy") {
+    instruction.require(instruction.take("fractional") && instruction.take("b64") && instruction.operands.size() == 1 &&
+                        instruction.take_one_of({"L2::evict_first", "L2::evict_last"}) >= 0);
+    return [](Step& step) { step.set(0, 0); };
+  }
+  if (name == "prefetch" && instruction.take("global")) {
+    instruction.require(instruction.take("L2") && instruction.operands.size() == 1);
+    return [](Step&) {};
+  }
   if (name == "atomic_access")
     return [](Step& step) { reach(step, Space::generic, step.get(0), step.get(1), Touch::atomic); };
   if (name == "mapa") {

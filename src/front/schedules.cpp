@@ -34,7 +34,7 @@ const std::map<std::string, KnobRule> kKnobs{
     {"group", {Subject::block, Takes::count}},
     {"flatten", {Subject::block, Takes::flag}},
     {"via", {Subject::tensor, Takes::word, {"direct", "async", "tma"}}},
-    {"evict", {Subject::tensor, Takes::word, {"first", "last"}}},
+    {"evict", {Subject::tensor, Takes::word, {"first", "last", "normal"}}},
     {"place", {Subject::value, Takes::word, {"registers", "shared"}}},
     {"swizzle", {Subject::value, Takes::bytes}},
 };

@@ -136,7 +136,7 @@ void Lowering::split_roles(const Roles& roles, Block& out) {
     call("mbar_init_fence", {}, then);
   });
   call(launch_.cluster > 1 ? "meet_cluster" : "sync_block", {}, out);
-  if (copiers == 0) warm_cache(roles.producer, out);
+  warm_cache(roles.producer, out);
   follow_earlier_launch(out);
 
   Stmt split(If{at_most(small(launch_.warps), warp_number_), {}, {}});
@@ -185,28 +185,37 @@ void Lowering::await_last_releases(Block& out) {
 /// whatever that launch has yet to write.
 void Lowering::warm_cache(Block first, Block& out) {
   constexpr int kWarmedBytes = 64 << 10;  // more would hold up the loads themselves
-  if (!schedule_.starts_early || rings_.size() != 1) return;
+  if (!schedule_.starts_early) return;
   int trip_bytes = 0;
-  for (const Tensor& tensor : rings_[0].ring.tensors) trip_bytes += bytes_on_chip(*tensor) / rings_[0].ring.depth;
+  for (const RingState& state : rings_) {
+    for (const Tensor& tensor : state.ring.tensors) trip_bytes += bytes_on_chip(*tensor) / state.ring.depth;
+  }
+  const auto is_copy = [](const Stmt& stmt) { return is_tma_load(stmt) || is_async_copy(stmt); };
   bool reads_memory = false;
   each_block(first, [&](Block& block) {
     std::erase_if(block, [](const Stmt& stmt) { return stmt.as<Sync>() || stmt.as<Check>(); });
     for (Stmt& stmt : block) {
-      const bool is_copy = is_tma_load(stmt);
-      for (const Expr& expr : is_copy ? stmt.as<Store>()->value->args : exprs_of(std::as_const(stmt)))
+      for (const Expr& expr : is_copy(stmt) ? stmt.as<Store>()->value->args : exprs_of(std::as_const(stmt)))
         reads_memory |= any_node(expr, [](const Expr& part) { return part->op == Op::load; });
       auto* loop = stmt.as<Loop>();
       if (loop == nullptr) continue;
-      const int trips = std::ranges::any_of(loop->body, is_tma_load) ? kWarmedBytes / trip_bytes : 1;
+      const int trips = !loop->deals_runs && std::ranges::any_of(loop->body, is_copy)
+                            ? (kWarmedBytes + trip_bytes / 2) / trip_bytes
+                            : 1;
       loop->body.emplace_back(
           If{at_most(loop->from + loop->step * (trips - 1), ref(loop->index)), {Stmt(Break{})}, {}});
     }
   });
   if (reads_memory || trip_bytes > kWarmedBytes) return;
-  If warm{both(equals(warp_number_, small(0)), elected()), {}, {}};
-  is_warming_ = true;
+  // Copies by threads are laid out for the producer's own warps.
+  const int end = launch_.warps + copying_warps(launch_);
+  If warm{end == launch_.warps ? both(equals(warp_number_, small(0)), elected())
+                               : both(at_most(small(launch_.warps), warp_number_), less(warp_number_, small(end))),
+          {},
+          {}};
+  is_warming_ = is_producing_ = true;
   lower(first, warm.then);
-  is_warming_ = false;
+  is_warming_ = is_producing_ = false;
   where_ = {};
   emit(std::move(warm), out);
 }
@@ -260,6 +269,9 @@ void Lowering::tma_load(const Store& store, Block& out) {
   const RingState& state = *std::find_if(rings_.begin(), rings_.end(),
                                          [&](const RingState& s) { return mentions(store.indices[0], s.ring.slot); });
   const std::vector<Expr> corner = tma_corner(box, out);
+  const Expr policy = corner.size() > 1 ? eviction_policy(*source.tensor) : nullptr;
+  // Beside an operand that streams from memory, the others are mostly in the cache already.
+  if (is_warming_ && !policy && !schedule_.evictions.empty()) return call("prefetch_map", {map}, out);
   repeat(
       "column", 0, box.along[0]->size, placed.storage.panel_bytes / bytes_of(store.tensor->type), out,
       [&](const Expr& column, Block& body) {
@@ -276,11 +288,13 @@ void Lowering::tma_load(const Store& store, Block& out) {
             args.erase(args.begin() + 2), args.erase(args.begin());
             return call(text("tma_prefetch_{}d", corner.size()), args, inner);
           }
-          if (partners_ == 1) return call(text("tma_load_{}d", corner.size()), args, inner);
+          if (policy) args.push_back(policy);
+          const std::string load = policy ? "hinted_tma_load" : "tma_load";
+          if (partners_ == 1) return call(text("{}_{}d", load, corner.size()), args, inner);
           If is_shared{store.mask, {}, {}};
           when(equals(row / rows % 2, ref(launch_.block) % 2), is_shared.then,
-               [&](Block& then) { call(text("tma_load_for_pair_{}d", corner.size()), args, then); });
-          call(text("tma_load_{}d", corner.size()), args, is_shared.otherwise);
+               [&](Block& then) { call(text("{}_for_pair_{}d", load, corner.size()), args, then); });
+          call(text("{}_{}d", load, corner.size()), args, is_shared.otherwise);
           emit(std::move(is_shared), inner);
         });
       });

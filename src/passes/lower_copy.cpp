@@ -71,6 +71,13 @@ Expr Lowering::pointer_from_first(const Access& access, Walk& walk, Block& out) 
                    {pointer(access, first, out), global_address(access.tensor, steps)->args[0]});
 }
 
+/// Null if the schedule gives no hint.
+Expr Lowering::eviction_policy(const TensorInfo& tensor) const {
+  const auto hint = schedule_.evictions.find(tensor.name);
+  if (hint == schedule_.evictions.end()) return nullptr;
+  return primitive(Scalar::u64, text("eviction_policy<{}>", hint->second == Eviction::first));
+}
+
 void Lowering::copy_async(const Store& store, Layout layout, Block& out) {
   // Of several producer warps, the first makes a copy that is laid out for one.
   while (is_producing_ && count_of(layout.warps) < copying_warps(launch_)) layout.warps.emplace_back();
@@ -78,9 +85,13 @@ void Lowering::copy_async(const Store& store, Layout layout, Block& out) {
   const Access destination{store.tensor, store.indices, store.mask, true};
   const Move move = plan_move(source, layout, target_, bounds_);
   const int width = move.vector.width;
+  const int bytes = width * bits_of(store.tensor->type) / 8;
+  const Expr policy = bytes == 16 ? eviction_policy(*source.tensor) : nullptr;
   const auto copy = [&](Walk& walk, const Expr& from, const Expr& inside, Block& body) {
-    call(text("copy_async<{}>", width * bits_of(store.tensor->type) / 8),
-         {shared_address(destination, layout.lanes, walk, body), from, inside}, body);
+    if (is_warming_) return when(inside, body, [&](Block& then) { call("prefetch_line", {from}, then); });
+    const Expr to = shared_address(destination, layout.lanes, walk, body);
+    if (policy) return call("hinted_copy_async", {to, from, inside, policy}, body);
+    call(text("copy_async<{}>", bytes), {to, from, inside}, body);
   };
 
   const Axis axis = width > 1 ? move.walk.registers[0].axis : nullptr;

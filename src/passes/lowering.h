@@ -95,6 +95,7 @@ class Lowering {
 
   // lower_copy.cpp
   Expr pointer_from_first(const Access& access, Walk& walk, Block& out);
+  Expr eviction_policy(const TensorInfo& tensor) const;
   void copy_async(const Store& store, Layout layout, Block& out);
 
   // lower_shifted.cpp

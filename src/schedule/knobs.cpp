@@ -154,7 +154,8 @@ void Planner::pin(const Knob& knob, const Parallel& parallel) {
     schedule_.copies[knob.subject] = word == "tma" ? Via::tma : word == "async" ? Via::async : Via::direct;
   } else if (knob.name == "evict") {
     require_one_of(knob, knob.subject, "a tensor", survey_.tensors);
-    schedule_.evictions[knob.subject] = knob.words.at(0) == "first" ? Eviction::first : Eviction::last;
+    const std::string& word = knob.words.at(0);
+    if (word != "normal") schedule_.evictions[knob.subject] = word == "first" ? Eviction::first : Eviction::last;
   } else if (knob.name == "cluster" || knob.name == "split" || knob.name == "span") {
     pin_split(knob, parallel);
   } else if (knob.name == "place") {

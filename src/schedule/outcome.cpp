@@ -80,6 +80,10 @@ std::vector<std::string> Planner::with_walked_first(std::vector<std::string> ord
   return order;
 }
 
+bool Planner::takes_hints(const std::string& tensor, Via via) const {
+  return target_.vendor == Vendor::nvidia && (via == Via::direct || std::ranges::count(survey_.written, tensor) == 0);
+}
+
 std::string Planner::to_string(int number) const {
   const std::string block = number == 1 ? "" : text("{}.", number);
   std::string lines;
@@ -123,12 +127,16 @@ std::string Planner::to_string(int number) const {
   if (may_group()) add("group", schedule_.group);
   if (is_flattened_) add("flatten", true);
   if (!outcome_) return lines;
+  const std::map<std::string, Eviction> evictions = schedule().evictions;
   for (const auto& [tensor, via] : outcome_->ways) {
     // An operand's way keeps a stored schedule from arguments that need another, for which it might not fit.
     const bool is_operand = via != Via::direct && std::ranges::count(survey_.written, tensor) == 0;
     if (is_operand ? !outcome_->reads_scratch : schedule_.copies.contains(tensor)) add(tensor + ".via", word_for(via));
-    if (schedule_.evictions.contains(tensor) && via == Via::direct && target_.vendor == Vendor::nvidia)
-      add(tensor + ".evict", schedule_.evictions.at(tensor) == Eviction::first ? "first" : "last");
+    if (const auto hint = evictions.find(tensor); hint != evictions.end() && takes_hints(tensor, via)) {
+      add(tensor + ".evict", hint->second == Eviction::first ? "first" : "last");
+    } else if (is_pinned(tensor + ".evict") && takes_hints(tensor, via)) {
+      add(tensor + ".evict", "normal");
+    }
   }
   for (const Knob& knob : schedule_.swizzles) {
     if (outcome_->swizzled.contains(knob.subject)) add(knob.subject + ".swizzle", knob.number);
@@ -185,8 +193,8 @@ std::optional<Unmet> Planner::unmet(const Knob& knob) const {
   if (name == "via" && knob.words.at(0) != word_for(via))
     return Unmet{"only a dot's operand is copied so, or by TMA its result, where that leaves in whole boxes",
                  word_for(via)};
-  if (name == "evict" && (target_.vendor != Vendor::nvidia || via != Via::direct))
-    return Unmet{"it is a hint on the threads' own accesses, on NVIDIA's cards"};
+  if (name == "evict" && !takes_hints(knob.subject, via))
+    return Unmet{"it is a hint to NVIDIA's cards, on loads and on the threads' own stores"};
   if (name == "swizzle" && !outcome_->swizzled.contains(knob.subject))
     return Unmet{"the value does not pass through shared memory"};
   return std::nullopt;

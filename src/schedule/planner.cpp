@@ -101,7 +101,14 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
 BlockSchedule Planner::schedule() const {
   BlockSchedule whole = schedule_;
   // Blocks that start early land on cores in the order that those fall free, and persistent neighbours then share less.
-  whole.starts_early = outcome_ && target_.starts_early && (!whole.persistent || estimate().seconds < kBriefSeconds);
+  const auto loses_little = [&] {
+    const Estimate expected = estimate();
+    const auto is_unshared = [&](const MemoryTask& move) { return readers_of(move) == 1; };
+    return expected.seconds < kBriefSeconds ||
+           (expected.bound == Estimate::Bound::memory && std::ranges::any_of(work_->moves, is_unshared));
+  };
+  whole.starts_early = outcome_ && target_.starts_early && (!whole.persistent || loses_little());
+  if (whole.specialize) spare_the_cache(whole);
   return whole;
 }
 

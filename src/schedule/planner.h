@@ -72,6 +72,8 @@ class Planner {
   void apply(const Tiling& tiling);
   void guard_fitted_lengths();
   void size_dots(const Parallel& parallel);
+  double readers_of(const MemoryTask& move) const;
+  void spare_the_cache(BlockSchedule& whole) const;
   bool take_smaller_tiling(Lack lack, int64_t excess);
 
   // streams.cpp
@@ -100,6 +102,7 @@ class Planner {
   std::vector<std::string> with_walked_first(std::vector<std::string> order) const;
   bool may_group() const { return variables_.size() >= walked_ + 2 && !schedule_.cluster_axis; }
   bool is_held_by_choice(const AxisUse& use) const;
+  bool takes_hints(const std::string& tensor, Via via) const;
   bool could_share(const AxisUse& use) const;
   std::optional<Unmet> unmet_by_block(const Knob& knob) const;
 

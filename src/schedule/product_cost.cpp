@@ -52,6 +52,8 @@ constexpr double kTradingGrowth = 0.035;  // of that, for each block past two
 constexpr double kMerging = 2700;         // the least for the further launch of a split through scratch
 // End of the fitted constants.
 
+constexpr double kMostBrought = 140;  // bytes that TMA can bring one core, however idle the others are
+
 constexpr int kStagingBytesPerWarp = 4096;
 constexpr int kRowsPerWarp = 16;          // of any matrix instruction, at the least
 constexpr double kBandHeight = 16;        // runs that are walked together, and so share an operand in the cache
@@ -91,6 +93,7 @@ struct Sides {
 struct Busy {
   double matrix = 0, arithmetic = 0, shared = 0, fetching = 0, storing = 0;
   double requested = 0;  // bytes, of the cache
+  double brought = 0;    // bytes, to the core
   double trips = 0;
 };
 
@@ -138,11 +141,13 @@ class ProductPricer : Pricer {
     const double starting = (tiling_.persistent ? 0 : latency) +
                             (is_chained ? kChainedStart : kRunStart) / result_.blocks_per_core + edge_.matrix +
                             edge_.fetching * kExposedEdge;
-    const double run =
-        contended({contended({computing, loop_.shared, fetching, waiting}, kUnitsApart) + starting + edge_.arithmetic +
-                       edge_.storing * (needs_.overlaps() ? kExposedStores : kStoresInTurn) + trading(),
-                   edge_.storing + edge_.fetching},
-                  kUnitsApart);
+    const double looping = contended({contended({computing, loop_.shared, fetching, waiting}, kUnitsApart),
+                                      tiling_.specialize ? loop_.brought / kMostBrought : 0},
+                                     2 * kUnitsApart);
+    const double run = contended({looping + starting + edge_.arithmetic +
+                                      edge_.storing * (needs_.overlaps() ? kExposedStores : kStoresInTurn) + trading(),
+                                  edge_.storing + edge_.fetching},
+                                 kUnitsApart);
 
     const double moving = (result_.bytes - cached_stores_) / rates_.memory_bytes *
                           (1 + kIdleCores * (1 - each / std::ceil(each)) / std::ceil(each));
@@ -229,6 +234,7 @@ class ProductPricer : Pricer {
       const double straddling = move.straddles_lines ? kStraddling * (is_paired ? kPairedStraddling : 1) : 0;
       const double requested = bytes * (1 + kNarrowLoads * narrowness(move)) * (1 + straddling);
       busy.requested += requested * (is_paired ? kPairedShare : 1);
+      busy.brought += bytes;
       busy.fetching += requested / rates_.fetched_bytes;
       if (tiling_.specialize) busy.fetching += bytes * missing * kMissingRows / kLineBytes;
       if (move.is_operand) busy.shared += bytes * kFillingShared / rates_.shared_bytes;

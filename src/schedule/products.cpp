@@ -9,19 +9,21 @@
 #include "passes/passes.h"
 #include "schedule/planner.h"
 #include "target/matrix.h"
+#include "target/rates.h"
 
 namespace tilec {
 namespace {
 
 constexpr int kUsualSide = 128, kLongestSide = 256;
-constexpr double kAsGood = 1.03;       // times the best time
-constexpr size_t kMostTilings = 4096;  // before they are judged
-constexpr int kDecodedDepth = 512;     // whose decoding hides the waits of a trip
-constexpr int kSplitDepth = 512;       // the least that is worth sharing
-constexpr int kFewSumsPerCore = 7936;  // with more than these, tiles alone can fill the card
-constexpr double kManyWaves = 12;      // after which the last one hardly matters
-constexpr int kStepsPerDoubling = 2;   // of a rounded length
-constexpr int64_t kAlikeWithin = 4;    // times a length, a fitted tiling is good enough for one launch
+constexpr double kAsGood = 1.03;          // times the best time
+constexpr size_t kMostTilings = 4096;     // before they are judged
+constexpr int kDecodedDepth = 512;        // whose decoding hides the waits of a trip
+constexpr int kSplitDepth = 512;          // the least that is worth sharing
+constexpr int kFewSumsPerCore = 7936;     // with more than these, tiles alone can fill the card
+constexpr double kManyWaves = 12;         // after which the last one hardly matters
+constexpr int kStepsPerDoubling = 2;      // of a rounded length
+constexpr double kLargeShare = 1.0 / 16;  // of the cache
+constexpr int64_t kAlikeWithin = 4;       // times a length, a fitted tiling is good enough for one launch
 
 }  // namespace
 
@@ -107,9 +109,11 @@ std::vector<int> Planner::tile_options(const AxisUse& use, double length, bool i
       !is_asynchronous || (use.is_divided && !truncates) || (made_by_ && use.axis == made_by_->scattered);
   // Promoted sums have no room for the next power of two, and their scales are mostly shared by 64 or more.
   const int step = std::max<int>(use.is_divided ? 64 : is_exact ? kMatrixSide : 2 * kMatrixSide, use.instruction_depth);
-  const int longest = is_bound_by_decoding_    ? (use.is_free            ? 64
-                                                  : schedule_.specialize ? kDecodedDepth
-                                                                         : 128)
+  // A ragged last trip would need masks, and registers for them, all through its decoding.
+  int decoded = use.is_free ? 64 : schedule_.specialize ? kDecodedDepth : 128;
+  while (is_bound_by_decoding_ && decoded > 128 && !facts_.likely(equals(use.length % decoded, integer(0))))
+    decoded /= 2;
+  const int longest = is_bound_by_decoding_    ? decoded
                       : use.is_free            ? (uses_matrix_units_ && !use.is_depth ? kLongestSide : kUsualSide)
                       : is_exact && !truncates ? (made_by_ ? 2 : 4) * line
                                                : line;
@@ -319,6 +323,42 @@ void Planner::size_dots(const Parallel& parallel) {
       schedule_.overlaps = needs.registers + kept + needs.due_registers <= needs.register_budget;
   }
   if (is_exact_) guard_fitted_lengths();
+}
+
+/// How many runs read each element of an operand that is large, and that a run walks through just once. Otherwise 0.
+double Planner::readers_of(const MemoryTask& move) const {
+  const auto has = [&](size_t axis) { return std::ranges::count(move.axes, axis) != 0; };
+  if (!move.is_operand || move.loops.empty() || !std::ranges::all_of(move.loops, has) ||
+      std::ranges::count(work_->moves, move.tensor, &MemoryTask::tensor) != 1) {
+    return 0;
+  }
+  const Lengths lengths = exact_lengths();
+  double elements = 1;
+  double readers = 1;
+  (move.varies_with_scalars ? elements : readers) = lengths.scalar_runs;
+  for (size_t axis = 0; axis < survey_.axes.size(); ++axis) {
+    const double length = lengths.axes[axis];
+    const int64_t tile = schedule_.axes.at(survey_.axes[axis].axis).tile;
+    if (has(axis)) {
+      elements *= length;
+    } else if (work_->extents[axis].is_parallel) {
+      readers *= std::ceil(length * (work_->extents[axis].varies ? 2 : 1) / static_cast<double>(tile));
+    }
+  }
+  const double most = lengths.most_elements[&move - work_->moves.data()];
+  if (most > 0 && most < elements) readers *= std::round(elements / most), elements = most;
+  return elements * move.element_bytes < rates_of(target_).cache_size * kLargeShare ? 0 : readers;
+}
+
+/// An operand that is read once should not push what is read again out of the cache. One that two neighbours read, with
+/// all runs under way at once, is as good as read once, and they can share its loads.
+void Planner::spare_the_cache(BlockSchedule& whole) const {
+  for (const MemoryTask& move : work_->moves) {
+    const double readers = readers_of(move);
+    const bool has_two = readers == 2 && estimate().waves <= 1;
+    if ((readers == 1 || has_two) && !is_pinned(move.tensor + ".evict")) whole.evictions[move.tensor] = Eviction::first;
+    if (has_two && !whole.pairs && std::ranges::count(move.axes, 0) == 0) whole.pairs = true;
+  }
 }
 
 /// Takes the best of the tilings that would fit if the model were half as far out about them as about the present one.

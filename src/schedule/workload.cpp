@@ -234,6 +234,7 @@ class Reader {
           tensor.role != Role::scratch &&
           !facts_.likely(equals(ref(tensor.strides[d]) % (kLineBytes / bytes_of(tensor.type)), integer(0)));
     }
+    move.tensor = tensor.name;
     work_.moves.push_back(std::move(move));
   }
 

@@ -1,4 +1,5 @@
 // Work that the compiler moves or skips: products put off to the next trip, masked updates, and ragged stores.
+#include <algorithm>
 #include <cmath>
 
 #include "jit/run.h"
@@ -230,6 +231,48 @@ TEST_CASE("paired blocks share the tiles that both need, and fetch the others al
     const Array y = table(f32, {M, N}, [&](int m, int n) { return sum(K, [&](int k) { return x(m, k) * w(n, k); }); });
     check(product, {{"x", x}, {"w", w}}, {{"y", y}}, {.placement = placement, .exact = true});
   });
+}
+
+TEST_CASE("the last run of a loaded range moves back to be whole, and stays inside the range") {
+  const Function rows = kernel(R"(
+    kernel rows(x: f16[M, K], w: f16[E, 64, K], at: i32[E + 1]) -> (y: f16[M, 64] = -1) {
+      parallel e in E, m in tiles(at[e]..at[e + 1], 64), n in tiles(64, 64) {
+        y[m, n] = dot[k in K](x[m, k], w[e, n, k]);
+      }
+    })");
+  CHECK(emits(rows, {{"M", 4096}, {"K", 4096}, {"E", 8}}, "- 64, 0ll)"));
+  const std::vector<long double> at{3, 68, 68, 88, 216, 343};
+  const Array x = whole(f16, {350, 72}, -2, 2, 1), w = whole(f16, {5, 64, 72}, -2, 2, 2);
+  const Array y = table(f16, {350, 64}, [&](int m, int n) {
+    const int e = static_cast<int>(std::ranges::upper_bound(at, m) - at.begin()) - 1;
+    return e < 0 || e == 5 ? -1 : sum(72, [&](int k) { return x(m, k) * w(e, n, k); });
+  });
+  check(rows, {{"x", x}, {"w", w}, {"at", list(i32, at)}}, {{"y", y}}, {.exact = true});
+}
+
+TEST_CASE("an operand that is read once is the first to leave the cache, whichever way it comes") {
+  const std::string source = R"(
+    kernel product(x: f16[M, K], w: f16[N, K]) -> (y: f32[M, N]) {
+      parallel m in tiles(M, 64), n in tiles(N, 64) { y[m, n] = dot[k in K](x[m, k], w[n, k]); }
+    })";
+  const auto hints = [&](int64_t m, int64_t n, const std::string& words, const std::string& schedule = "") {
+    return emits(kernel(source + schedule), {{"M", m}, {"N", n}, {"K", 4096}}, words);
+  };
+  CHECK(hints(64, 8192, "hinted_tma_load_2d(w_tile"));
+  CHECK(!hints(64, 8192, "hinted_tma_load_2d(x_tile"));
+  CHECK(hints(128, 4096, "hinted_tma_load_for_pair_2d(w_tile"));
+  CHECK(!hints(128, 65536, "hinted"));
+  CHECK(!hints(64, 128, "hinted"));
+  CHECK(!hints(64, 8192, "hinted", "schedule product { w.evict = normal; }"));
+
+  const Array x = whole(f16, {100, 136}, -2, 2, 1), w = whole(f16, {120, 136}, -2, 2, 2);
+  const Array y =
+      table(f32, {100, 120}, [&](int m, int n) { return sum(136, [&](int k) { return x(m, k) * w(n, k); }); });
+  for (const char* way : {"m.cluster = 2", "w.via = async"}) {
+    const std::string schedule = text("schedule product for sm_90 {{ x.evict = last; w.evict = first; {}; }}", way);
+    CHECK(hints(100, 120, "hinted", schedule));
+    check(kernel(source + schedule), {{"x", x}, {"w", w}}, {{"y", y}}, {.exact = true});
+  }
 }
 
 }  // namespace
