@@ -17,7 +17,7 @@ class Scratch {
   }
 
   bool is_empty() const { return held_.empty(); }
-  void* allocate(size_t bytes) { return held_.emplace_back(device_.allocate(bytes, stream_)); }
+  void* allocate(size_t bytes) { return bytes == 0 ? nullptr : held_.emplace_back(device_.allocate(bytes, stream_)); }
 
  private:
   Device& device_;
