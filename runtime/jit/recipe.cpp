@@ -1,5 +1,6 @@
 // Makes up arguments from a few sizes: random data to run on, or only a sample to schedule for.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "jit/run.h"
@@ -158,7 +159,7 @@ void choose_large_sizes(const Kernel& kernel, const std::vector<Symbol>& free, i
   constexpr int64_t least = 8;
   constexpr int64_t window = 3;
   const Values fixed = values;
-  for (const Symbol& size : free) values[size].i = vector_length;
+  for (const Symbol& size : free) values[size].i = vector_length + 16;  // so that no count of runs is round by luck
   for (const Symbol& size : free) {
     if (is_window(kernel, size, values)) values[size].i = window;
   }
@@ -197,7 +198,8 @@ void meet_requirements(const Kernel& kernel, const std::vector<Symbol>& free, Va
     for (const Symbol& size : free) {
       const int64_t old = values.at(size).i;
       std::set<int64_t> tried;
-      for (int64_t power = 2 * old; power > 0; power /= 2) tried.insert(power);
+      for (int64_t power = 2 * static_cast<int64_t>(std::bit_floor<uint64_t>(old)); power > 0; power /= 2)
+        tried.insert(power);
       for (const int64_t mark : landmarks) tried.insert({mark - 1, mark, mark + 1, old / mark * mark, old + mark});
       for (const auto& [other, value] : values) tried.insert(other->type == Scalar::index ? value.i : old);
       for (const int64_t value : tried) {

@@ -38,8 +38,44 @@ TEST_CASE("each target gets a variant for each shape that needs one, for dense t
   CHECK(launcher.rfind("copy_sm_90_general_kernel,") < launcher.find("copy_sm_80_kernel,"));
 
   // A shape that is less aligned keeps a variant of its own.
-  CHECK(count_of(emitted(folder, "samples/matmul.tile -k matmul --target sm_80 --shape M=4095,N=4097,K=4099"),
-                 "on suitable") == 2);
+  const std::string gated = "samples/matmul.tile -k gated_mlp --target sm_80 M=4096";
+  CHECK(count_of(emitted(folder, gated + " --shape M=4095,N=4097,K=4099"), "on suitable") == 2);
+}
+
+TEST_CASE("a product gets variants for few rows, for transposed weights and for odd widths") {
+  const Workspace folder;
+  const std::string kernel = "samples/matmul.tile -k matmul --target sm_90 ";
+  const std::string source = emitted(folder, kernel);
+  const auto tiled = [&](int rows) { return count_of(source, "// m.tile = " + std::to_string(rows) + ";"); };
+  CHECK(tiled(16) == 2);
+  CHECK(tiled(64) >= 2);
+  CHECK(count_of(source, "b.strides[0] == 1") == count_of(source, "b.strides[1] == 1"));
+  CHECK(count_of(source, "(c.strides[0] & 7) == 0") == count_of(source, "on suitable") - 2);
+  CHECK(count_of(emitted(folder, kernel + "M=4096"), "on suitable") == 2);
+
+  // Sizes that a kernel forbids get no variant, and only the device can count the runs of a loaded range.
+  folder.write("tall.tile", R"(
+    kernel tall(x: f16[M, K], w: f16[N, K]) -> (y: f16[M, N]) {
+      require M >= 4096 && N % 2 == 0;
+      parallel m in tiles(M), n in tiles(N) { y[m, n] = dot[k in K](x[m, k], w[n, k]); }
+    })");
+  CHECK(count_of(emitted(folder, "tall.tile --target sm_90"), "on suitable") == 1);
+  CHECK(count_of(emitted(folder, "samples/matmul.tile -k grouped_matmul --target sm_90"), "on suitable") == 2);
+}
+
+TEST_CASE("a kernel that only maps elements gets a variant for few of them") {
+  const Workspace folder;
+  const std::string source = emitted(folder, "samples/elementwise.tile -k swiglu --target sm_90");
+  CHECK(count_of(source, "on suitable") == 2);
+  CHECK(count_of(source, "y.sizes[0] * y.sizes[1] <= 524288") == 1);
+}
+
+TEST_CASE("no variant relies on how round its sample was") {
+  const Workspace folder;
+  folder.write("total.tile", R"(
+    kernel total(x: f32[N]) -> (y: f32[N]) { parallel { axis n in N; y[n] = x[n] / sum[n](x[n]); } })");
+  CHECK(count_of(emitted(folder, "total.tile --target sm_90"), ", 1ll) & 3) == 0") == 0);
+  CHECK(count_of(emitted(folder, "samples/rows.tile -k row_softmax --target sm_90"), "& 2047) == 0") == 0);
 }
 
 TEST_CASE("each variant has the parameters that the schedule for its sizes pins") {
