@@ -42,7 +42,7 @@ def drawn_cases() -> dict[str, list[Case]]:
     products: list[Case] = [(tokens(), m.width, m.width, "nt") for m in models(2 * DRAWS)]
     products += [(tokens(), m.width, m.hidden, "nt") for m in models(2 * DRAWS)]
     products += [(tokens(most=2048), m.vocabulary, m.width, "nt") for m in models(DRAWS)]
-    return {
+    cases: dict[str, list[Case]] = {
         "matmul": products,
         "gated_mlp": [(tokens(), m.hidden, m.width) for m in models(DRAWS)],
         "linear": [(tokens(), m.hidden, m.width) for m in models(DRAWS)],
@@ -52,3 +52,6 @@ def drawn_cases() -> dict[str, list[Case]]:
         "swiglu": [(tokens(), m.hidden) for m in models(DRAWS)],
         "cross_entropy": [(tokens(most=4096), m.vocabulary) for m in models(DRAWS)],
     }
+    # A draw seldom meets either end of the range.
+    products += [(count, m.hidden, m.width, "nt") for count in (1, 16384) for m in models(1)]
+    return cases

@@ -15,11 +15,15 @@ BENCH = Path(__file__).resolve().parent
 Peer = Callable[..., Any]  # returns a tensor, or a tuple of them
 
 
+def path_of(file: str) -> Path:
+    """In bench/, or else in samples/."""
+    own = BENCH / f"{file}.tile"
+    return own if own.exists() else BENCH.parent / "samples" / own.name
+
+
 @functools.cache
 def kernels_of(file: str) -> tilec.Module:
-    """Of a file in bench/, or else in samples/."""
-    own = BENCH / f"{file}.tile"
-    return tilec.load(own if own.exists() else BENCH.parent / "samples" / own.name)
+    return tilec.load(path_of(file))
 
 
 @dataclass
@@ -35,6 +39,13 @@ class Problem:
     exact: Peer | None = None  # the result in f32 or better, for the errors of rows that multiply
     reference: Peer | None = None  # where no peer gives the kernel's result; it is not timed
     target: str = ""  # if not the card's own
+    present: tuple[str, ...] = ()  # the optional tensors among the inputs
+    program: Peer | None = None  # several launches in place of the kernel, which are timed as a graph, like its peers
+    peers_search: bool = False  # whether they time their own choices at their first call, and so need the card alone
+
+    @property
+    def own_inputs(self) -> list[Tensor]:
+        return self.inputs[: len(self.inputs) - self.peer_only]
 
 
 def widened(peer: Peer, dtype: torch.dtype = torch.float32) -> Peer:
@@ -53,19 +64,17 @@ class Target:
     ratio: float = 0
     terabytes: float = 0
 
-    def verdict(self, ratio: float, bytes_per_second: float) -> str:
-        if not self.ratio and not self.terabytes:
-            return ""
-        met = ratio >= self.ratio and bytes_per_second >= self.terabytes * 1e12
-        goal = f"{self.ratio}x" if self.ratio else f"{self.terabytes} TB/s"
-        return f"{'meets' if met else 'SHORT of'} {goal}"
-
 
 @dataclass
 class Row:
     section: str
     make: Callable[[], Problem]
     target: Target
+
+    def problem(self, device: str = "cuda") -> Problem:
+        torch.manual_seed(0)
+        with torch.device(device):
+            return self.make()
 
 
 Case = tuple[int | str, ...]

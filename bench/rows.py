@@ -1,9 +1,12 @@
 """The workloads, each a sample kernel with its inputs and its peers."""
 
 import functools
+import importlib
+from dataclasses import replace
 from typing import Any
 
 import attention_rows
+import decoder
 import generations
 import library
 import models
@@ -15,6 +18,11 @@ from problem import Case, Group, Peer, Problem, Row, Target, normal, widened
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+
+def in_triton(name: str, **options: object) -> Peer:
+    """Triton is imported at the first call, so that the rows can be listed without it."""
+    return lambda *inputs: getattr(importlib.import_module("triton_kernels"), name)(*inputs, **options)
 
 
 def matmul(m: int, n: int, k: int, orientation: str) -> Problem:
@@ -37,7 +45,8 @@ def linear(m: int, n: int, k: int) -> Problem:
         return F.gelu(F.linear(x, w, bias))
 
     inputs = [normal(m, k), normal(n, k), normal(n)]
-    return Problem("matmul", "linear", inputs, {"torch": peer}, 2 * m * n * k, fusable=True, exact=widened(peer))
+    problem = Problem("matmul", "linear", inputs, {"torch": peer}, 2 * m * n * k, fusable=True, exact=widened(peer))
+    return replace(problem, present=("bias",))
 
 
 def grouped_matmul(experts: int, m: int, n: int, k: int) -> Problem:
@@ -103,7 +112,8 @@ def conv2d(batch: int, side: int, channels: int) -> Problem:
 
     torch.backends.cudnn.benchmark = True
     x, w = normal(batch, side, side, channels), normal(channels, 3, 3, channels)
-    return Problem("conv", "conv2d", [x, w], {"cuDNN": peer}, 2 * x.numel() * 9 * channels, exact=widened(peer))
+    operations = 2 * x.numel() * 9 * channels
+    return Problem("conv", "conv2d", [x, w], {"cuDNN": peer}, operations, exact=widened(peer), peers_search=True)
 
 
 def exact_attention(q: Tensor, k: Tensor, v: Tensor, *others: Tensor, change: Peer) -> Tensor:
@@ -126,13 +136,16 @@ def attention(b: int, h: int, s: int, d: int, mask: str) -> Problem:
 
     inputs = [normal(b, h, s, d) for _ in range(3)]
     operations = 4 * b * h * s * s * d / (1 + causal)
+    peers: dict[str, Peer] = {"cuDNN": peer}
+    if s % 128 == 0 and d in (64, 128):
+        peers["Triton"] = in_triton("attention", causal=causal)
     return Problem(
         "attention",
         "attention",
         inputs,
-        {"cuDNN": peer},
+        peers,
         operations,
-        {"CAUSAL": causal},
+        {"CAUSAL": causal, "D": d},
         exact=functools.partial(exact_attention, change=change),
     )
 
@@ -241,7 +254,10 @@ def transpose(m: int, n: int) -> Problem:
 
 
 def row_softmax(m: int, n: int) -> Problem:
-    return streaming("rows", "row_softmax", lambda x: x.softmax(-1), normal(m, n))
+    problem = streaming("rows", "row_softmax", lambda x: x.softmax(-1), normal(m, n))
+    if n <= 65536:
+        problem.peers["Triton"] = in_triton("softmax", warps=4 if n <= 4096 else 32)
+    return problem
 
 
 def rms_norm(m: int, n: int) -> Problem:
@@ -320,7 +336,6 @@ SECTIONS: dict[str, list[Group]] = {
         (fp8_matmul, Target(0.9), [(8192, 8192, 8192)]),
         (int4_matmul, Target(1.3), [(1, 14336, 4096)]),
         (int4_matmul, Target(4), [(16, 14336, 4096)]),
-        *number_formats.GROUPS,
     ],
     "attention": [
         (attention, Target(1.05), [(*LONG, "plain"), (*SHORT, "plain")]),
@@ -330,10 +345,6 @@ SECTIONS: dict[str, list[Group]] = {
         (masked_attention, Target(2), [(*LONG, "cap")]),
         (paged_decode, Target(1), [(1, 32768)]),
         (paged_decode, Target(0.95), [(32, 4096)]),
-        *generations.GROUPS,
-        (linear_attention, Target(), [(128, 4096, 128)]),
-        (attention, Target(), [(4, 32, 4096, d, mask) for d in (80, 96, 192, 256) for mask in ("plain", "causal")]),
-        *attention_rows.GROUPS,
     ],
     "memory": [
         (add, Target(terabytes=2.9), [(8192 * 14336,)]),
@@ -350,6 +361,14 @@ SECTIONS: dict[str, list[Group]] = {
         (pack, Target(terabytes=2.8), [(10000, 25000)]),
         (unpack, Target(terabytes=2.8), [(10000, 25000)]),
         (biased_relu, Target(terabytes=2.8), [(8192, 14336)]),
+    ],
+    "decoder": decoder.GROUPS,
+    "formats": number_formats.GROUPS,
+    "heads": [
+        *generations.GROUPS,
+        (linear_attention, Target(), [(128, 4096, 128)]),
+        (attention, Target(), [(4, 32, 4096, d, mask) for d in (80, 96, 192, 256) for mask in ("plain", "causal")]),
+        *attention_rows.GROUPS,
     ],
     "library": library.GROUPS,
     "variations": variations.GROUPS,

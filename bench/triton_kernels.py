@@ -1,4 +1,4 @@
-"""Plain Triton versions of four samples, as peers for the time to compile and to launch."""
+"""Plain Triton versions of four samples, as peers."""
 
 # mypy: allow-untyped-decorators
 
@@ -38,14 +38,23 @@ def matmul_kernel(a: tl.tensor, b: tl.tensor, c: tl.tensor, M: tl.tensor, N: tl.
 
 
 @triton.jit
-def attention_kernel(q: tl.tensor, k: tl.tensor, v: tl.tensor, o: tl.tensor, S: tl.tensor, scale: tl.tensor) -> None:
-    """Causal, with heads of 128. Only the second part, on the diagonal, is masked."""
+def attention_kernel(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    o: tl.tensor,
+    S: tl.tensor,
+    scale: tl.tensor,
+    D: tl.constexpr,
+    CAUSAL: tl.constexpr,
+) -> None:
+    """S is a multiple of 128. If causal, it has a second part, on the diagonal, which alone is masked."""
     m, base = (tl.num_programs(0) - 1 - tl.program_id(0)) * 128, tl.program_id(1) * S
     rows = q.load([base + m, 0])
-    acc, total = tl.zeros((128, 128), tl.float32), tl.zeros((128,), tl.float32)
+    acc, total = tl.zeros((128, D), tl.float32), tl.zeros((128,), tl.float32)
     top = tl.full((128,), float("-inf"), tl.float32)
-    for part in tl.static_range(2):
-        for n in range(part * m, m + part * 128, 128):
+    for part in tl.static_range(2 if CAUSAL else 1):
+        for n in range(part * m, m + part * 128 if CAUSAL else S, 128):
             s = tl.dot(rows, k.load([base + n, 0]).T)
             if part == 1:
                 s = tl.where(m + tl.arange(0, 128)[:, None] >= n + tl.arange(0, 128), s, float("-inf"))
@@ -63,9 +72,9 @@ def add(x: Tensor, y: Tensor, out: Tensor) -> Tensor:
     return out
 
 
-def softmax(x: Tensor) -> Tensor:
+def softmax(x: Tensor, warps: int = 4) -> Tensor:
     out = torch.empty_like(x)
-    softmax_kernel[(x.shape[0],)](x, out, x.shape[1], triton.next_power_of_2(x.shape[1]))
+    softmax_kernel[(x.shape[0],)](x, out, x.shape[1], triton.next_power_of_2(x.shape[1]), num_warps=warps)
     return out
 
 
@@ -79,11 +88,11 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return c
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = True) -> Tensor:
     b, h, s, d = q.shape
     o = torch.empty_like(q)
     views = [TensorDescriptor.from_tensor(x.view(-1, d), [128, d]) for x in (q, k, v, o)]
-    attention_kernel[(s // 128, b * h)](*views, s, d**-0.5 * 1.44269504, num_warps=8, num_stages=3)
+    attention_kernel[(s // 128, b * h)](*views, s, d**-0.5 * 1.44269504, d, causal, num_warps=8, num_stages=3)
     return o
 
 

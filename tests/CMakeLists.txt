@@ -127,6 +127,9 @@ target_compile_definitions(test_api PRIVATE TILEC_REDIS_SERVER="${TILEC_REDIS_SE
 add_executable(bench_launch ../bench/launch.cpp)
 target_include_directories(bench_launch PRIVATE .)
 target_link_libraries(bench_launch PRIVATE tilec_jit)
+add_library(bench_interface MODULE ../bench/interface.cpp)
+target_link_libraries(bench_interface PRIVATE tilec_jit)
+set_target_properties(bench_interface PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 add_dependencies(test_cli tilec)
 target_compile_definitions(test_cli PRIVATE TILEC_PROGRAM="$<TARGET_FILE:tilec>")
