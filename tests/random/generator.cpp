@@ -27,11 +27,15 @@ std::string names(const Indices& indices) {
   return join(parts);
 }
 
-Generator::Generator(uint64_t seed, int shortening)
-    : random_(seed), is_aligned_(chance(50)), favours_products_(chance(40)), shortening_(shortening) {}
+Generator::Generator(uint64_t seed, int shortening, bool is_brief)
+    : random_(seed),
+      is_aligned_(chance(50)),
+      favours_products_(chance(40)),
+      shortening_(shortening),
+      is_brief_(is_brief) {}
 
 Program Generator::run() {
-  blocks_ = one_of({1, 1, 1, 1, 2, 2, 3});
+  blocks_ = is_brief_ ? 1 : one_of({1, 1, 1, 1, 2, 2, 3});
   for (block_ = 1; block_ <= blocks_; ++block_) {
     host_statements();
     readable_.insert(readable_.end(), being_written_.begin(), being_written_.end());
@@ -132,10 +136,10 @@ void Generator::pin_block(const Indices& levels) {
 }
 
 // Nested axes multiply, and now and then to more than an emulator can walk in minutes.
-Program generate(uint64_t seed) {
-  constexpr double most_loaded = 5e6;
+Program generate(uint64_t seed, bool is_brief) {
+  const double most_loaded = is_brief ? 1e5 : 5e6;
   for (int shortening = 1;; ++shortening) {
-    Generator generator(seed, shortening);
+    Generator generator(seed, shortening, is_brief);
     Program program = generator.run();
     if (generator.loaded() <= most_loaded) return program;
   }

@@ -44,7 +44,7 @@ struct Term {
 class Generator {
  public:
   /// Sizes are at most `1 / shortening` of what they would be.
-  Generator(uint64_t seed, int shortening);
+  Generator(uint64_t seed, int shortening, bool is_brief);
   Program run();
   /// How many elements the program loads, over all runs and trips.
   double loaded() const { return loaded_; }
@@ -159,6 +159,7 @@ class Generator {
   Scope scope_;
   std::vector<Stored> readable_, being_written_;
   int shortening_;
+  bool is_brief_;
   double loaded_ = 0;
   int block_ = 0, blocks_ = 1, names_made_ = 0;
 };

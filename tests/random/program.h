@@ -62,6 +62,7 @@ struct Program {
 };
 
 /// The results of the program depend neither on the schedule nor on the order of evaluation.
-Program generate(uint64_t seed);
+/// A brief one has a single block with a single statement, which may hold others, and loads less.
+Program generate(uint64_t seed, bool is_brief = false);
 
 }  // namespace tilec::test

@@ -1,6 +1,7 @@
 // Random programs under random schedules must give on every device what they give on the interpreter.
 //
 // TILEC_RANDOM_SEED is the first seed and TILEC_RANDOM_COUNT the number of programs for each device.
+// TILEC_RANDOM_BRIEF=1 makes them smaller.
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
@@ -160,7 +161,7 @@ void check_seeds(const std::string& name, uint64_t first, uint64_t end, Tally& t
   std::vector<Outcome> outcomes;
   for (uint64_t seed = first; seed < end; ++seed) {
     INFO("TILEC_TEST_DEVICES=", name, " TILEC_RANDOM_SEED=", seed, " TILEC_RANDOM_COUNT=1");
-    const Program program = generate(seed);
+    const Program program = generate(seed, number_from_environment("TILEC_RANDOM_BRIEF", 0) != 0);
     outcomes.push_back(trials.emplace_back(program, device, batch ? &*batch : nullptr).run_relenting());
     tally.relented += trials.back().program().schedule() != program.schedule() ? 1 : 0;
   }

@@ -111,7 +111,7 @@ void Generator::parallel_block() {
     for (int left = one_of({0, 1, 1, 2}) + (tiled == 0 ? 1 : 0) - (tiled == 2 ? 1 : 0); left > 0; --left) {
       declare_whole_axis(favours_products_ ? 64 : std::min<int64_t>(room({}), one_of({16, 64, 64, 500, 9000})));
     }
-    statements(blocks_ > 1 ? 1 + below(2) : 1 + below(4));
+    statements(is_brief_ ? 1 : blocks_ > 1 ? 1 + below(2) : 1 + below(4));
   });
 }
 
