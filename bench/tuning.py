@@ -4,17 +4,18 @@ Every ratio comes from timing the schedules again, in turns, once their searches
 """
 
 import argparse
+import functools
 import itertools
 import math
+import multiprocessing
 import os
 import random
+import shutil
 import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 import library
@@ -23,12 +24,14 @@ import rows
 import tilec
 import torch
 from problem import Problem, kernels_of
+from score import Score
 
+Schedule = list[str]
 Draw = Callable[[random.Random], Any]
 Case = tuple[Callable[..., Problem], tuple[Any, ...]]
 
 UNLIMITED_SECONDS = 3600
-quiet_card: Callable[[], AbstractContextManager[object]] = nullcontext  # on a shared card, something that reserves it
+UNFITTED_SEED = 678683  # no shape that it draws was timed to fit the cost model
 
 
 def size(least: int, most: int, step: int = 1) -> Draw:
@@ -112,98 +115,97 @@ class Subject:
 
     def tune(self, seconds: float = UNLIMITED_SECONDS, **options: Any) -> tilec.Tuning:
         problem = self.problem
-        inputs = problem.inputs[: len(problem.inputs) - problem.peer_only]
         kernel = getattr(kernels_of(problem.file), problem.kernel)
-        tuning: tilec.Tuning = kernel.tune(inputs, problem.parameters, seconds=seconds, **options)
+        tuning: tilec.Tuning = kernel.tune(problem.own_inputs, problem.parameters, seconds=seconds, **options)
         print(*tuning.faults, sep="", end="")
         return tuning
 
-    def race(self, trials: Sequence[tilec.Trial]) -> tilec.Tuning:
-        return self.tune(trials=0, guided=False, schedules=[trial.schedule for trial in trials])
+    def race(self, schedules: Sequence[Schedule]) -> tilec.Tuning:
+        return self.tune(trials=0, guided=False, schedules=schedules)
 
-    def seconds_of(self, trials: Sequence[tilec.Trial]) -> list[float]:
-        with quiet_card():
-            finalists = self.race(trials).finalists
-        return [next(each.seconds for each in finalists if each.schedule == trial.schedule) for trial in trials]
-
-
-def changes(before: tilec.Trial, after: tilec.Trial) -> str:
-    old, new = set(before.schedule), set(after.schedule)
-    return f"{'; '.join(sorted(old - new))} -> {'; '.join(sorted(new - old))}"
+    def seconds_of(self, schedules: Sequence[Schedule]) -> list[float]:
+        finalists = self.race(schedules).finalists
+        return [next(each.seconds for each in finalists if each.schedule == schedule) for schedule in schedules]
 
 
-def untuned_against_tuned(options: argparse.Namespace) -> None:
+def changes(before: Schedule, after: Schedule) -> str:
+    old, new = set(before), set(after)
+    return f"{', '.join(sorted(old - new))} -> {', '.join(sorted(new - old))}" if old != new else "the best"
+
+
+def untuned_against_tuned(options: argparse.Namespace) -> Iterator[Score]:
     subjects = [Subject(case) for case in draw_cases(options.count, options.seed)]
-
-    def search(subject: Subject) -> tilec.Tuning:
-        tuning = subject.tune(trials=options.trials)
-        ratio = tuning.best.seconds / tuning.untuned.seconds
-        print(f"{subject.name}, {ratio:.1%}: {changes(tuning.untuned, tuning.best)}", file=sys.stderr)
-        return tuning
-
     with ThreadPoolExecutor(3) as pool:  # one search's last compiles overlap the next one's first
-        searches = list(pool.map(search, subjects))
-    with quiet_card():
-        races = [subject.race(found.finalists[:3]) for subject, found in zip(subjects, searches, strict=True)]
-    ratios = [race.finalists[0].seconds / race.untuned.seconds for race in races]
-    for subject, race, ratio in zip(subjects, races, ratios, strict=True):
-        print(f"{ratio:6.1%} {race.untuned.seconds * 1e6:8.1f} us  {subject.name}")
-    print(f"geometric mean {statistics.geometric_mean(ratios):.1%}, worst {min(ratios):.1%}")
+        searches = list(pool.map(lambda subject: subject.tune(trials=options.trials), subjects))
+    ratios = []
+    for subject, found in zip(subjects, searches, strict=True):
+        race = subject.race([trial.schedule for trial in found.finalists[:3]])
+        ratios.append(100 * race.finalists[0].seconds / race.untuned.seconds)
+        figures = f"{race.untuned.seconds * 1e6:.1f} us; {changes(race.untuned.schedule, race.best.schedule)}"
+        yield Score(subject.name, ratios[-1], 0, "%", figures)
+    yield Score("untuned against tuned, geometric mean", statistics.geometric_mean(ratios), 97, "%")
+    yield Score("untuned against tuned, at worst", min(ratios), 90, "%")
 
 
-def short_against_long(options: argparse.Namespace) -> None:
-    """The short searches start from an empty cache, and share the machine's cores."""
-    subjects = [Subject(SEARCHED[case]) for case in options.cases]
-    with ThreadPoolExecutor(len(subjects)) as pool, quiet_card():
-        start = time.perf_counter()
-        shorts = list(pool.map(lambda subject: subject.tune(seconds=15, seed=options.seed), subjects))
-        print(f"the short searches took {time.perf_counter() - start:.1f} s", flush=True)
-    for subject, short in zip(subjects, shorts, strict=True):
-        long = subject.tune(trials=options.trials, seed=options.seed + 1)
-        untuned, quick, *thorough = subject.seconds_of([short.untuned, short.best, *long.finalists[:4]])
-        print(
-            f"{subject.name}: untuned {untuned * 1e6:.2f} us; {len(short.trials)} schedules {quick * 1e6:.2f} us;"
-            f" {len(long.trials)} schedules {min(thorough) * 1e6:.2f} us: {quick / min(thorough) - 1:+.1%}"
-            f"\n  {changes(short.untuned, short.best)}\n  {changes(long.untuned, long.best)}",
-            flush=True,
+def long_search(case: Case, trials: int, seed: int) -> tuple[int, list[Schedule]]:
+    tuning = Subject(case).tune(trials=trials, seed=seed)
+    return len(tuning.trials), [trial.schedule for trial in tuning.finalists[:4]]
+
+
+def short_against_long(options: argparse.Namespace) -> Iterator[Score]:
+    """Each short search has the machine to itself, and an empty cache."""
+    cases = [SEARCHED[case] for case in options.cases]
+    subjects, shorts = [Subject(case) for case in cases], []
+    for subject in subjects:
+        shutil.rmtree(options.cache, ignore_errors=True)
+        shorts.append(subject.tune(seconds=15, seed=options.seed))
+    # NVRTC runs part of each compile under one lock, so processes get more from many cores than threads do.
+    with ProcessPoolExecutor(len(cases), multiprocessing.get_context("spawn")) as pool:
+        longs = list(pool.map(functools.partial(long_search, trials=options.trials, seed=options.seed + 1), cases))
+    for subject, short, (count, finalists) in zip(subjects, shorts, longs, strict=True):
+        untuned, quick, *thorough = subject.seconds_of([short.untuned.schedule, short.best.schedule, *finalists])
+        figures = (
+            f"untuned {untuned * 1e6:.1f} us; {len(short.trials)} schedules {quick * 1e6:.1f} us;"
+            f" {count} schedules {min(thorough) * 1e6:.1f} us"
         )
+        yield Score(f"15 s of tuning, {subject.name}", 100 * min(thorough) / quick, 98, "%", figures)
 
 
-def evolution_against_random(options: argparse.Namespace) -> None:
+def evolution_against_random(options: argparse.Namespace) -> Iterator[Score]:
     """Neither has the cost model's help, nor may keep the untuned schedule."""
     subjects = [Subject(SEARCHED[case]) for case in options.cases]
     for subject, seed in itertools.product(subjects, range(options.seed, options.seed + options.count)):
         searches = [subject.tune(trials=options.trials, seed=seed, guided=False, random=way) for way in (False, True)]
-        bests = [min(search.trials[1:], key=lambda trial: trial.seconds) for search in searches]
-        untuned, evolved, drawn = subject.seconds_of([searches[0].untuned, *bests])
-        print(
-            f"{subject.name}, seed {seed}: untuned {untuned * 1e6:.2f} us, evolution {evolved * 1e6:.2f} us,"
-            f" random {drawn * 1e6:.2f} us"
-        )
+        bests = [min(search.trials[1:], key=lambda trial: trial.seconds).schedule for search in searches]
+        evolved, drawn = subject.seconds_of(bests)
+        figures = f"evolution {evolved * 1e6:.1f} us; random {drawn * 1e6:.1f} us"
+        yield Score(f"{subject.name}, seed {seed}", drawn / evolved, 0, figures=figures)
 
 
-def main() -> None:
+def scores(*words: str) -> Iterator[Score]:
+    """Of a command line."""
     parser = argparse.ArgumentParser(description=__doc__)
     measures = parser.add_subparsers(required=True)
     for name, measure, trials, count in (
         ("untuned", untuned_against_tuned, 64, 30),
         ("long", short_against_long, 2000, 1),
-        ("random", evolution_against_random, 100, 3),
+        ("random", evolution_against_random, 256, 3),
     ):
         command = measures.add_parser(name, help=measure.__name__.replace("_", " "))
         command.set_defaults(measure=measure)
-        command.add_argument("--seed", type=int, default=0)
+        command.add_argument("--seed", type=int, default=UNFITTED_SEED)
         command.add_argument("--trials", type=int, default=trials)
         if name != "long":
             command.add_argument("--count", type=int, default=count, help="of pairs, or of seeds")
         if name != "untuned":
-            command.add_argument("cases", nargs="+", type=int, choices=range(len(SEARCHED)))
-    options = parser.parse_args()
+            command.add_argument("cases", nargs="*", type=int, default=[0, 1, 2, 3], help=f"0 to {len(SEARCHED) - 1}")
+    options = parser.parse_args(words)
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["TILEC_CACHE_DIR"] = f"{folder}/cache"
+        options.cache = os.environ["TILEC_CACHE_DIR"] = f"{folder}/cache"
         os.environ.pop("TILEC_CACHE_URL", None)
-        options.measure(options)
+        yield from options.measure(options)
 
 
 if __name__ == "__main__":
-    main()
+    for score in scores(*sys.argv[1:]):
+        print(score, flush=True)
