@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "jit/run.h"
 #include "support/check.h"
 
 namespace tilec::test {
@@ -117,6 +118,27 @@ TEST_CASE("a misaligned operand that is copied first gives the same product") {
   const Array c =
       table(bf16, {19, 515}, [&](int m, int n) { return sum(75, [&](int k) { return a(m, k) * b(k, n); }); });
   for (const Placement placement : {dense, misaligned}) check(matmul, {{"a", a}, {"b", b}}, {{"c", c}}, {placement});
+}
+
+TEST_CASE("operands that are both narrowed, and met many times, are narrowed once into scratch") {
+  const Function narrowed = kernel(R"(
+    kernel narrowed(a: f32[M, K], b: f32[K, N]) -> (c: f32[M, N]) {
+      parallel m in tiles(M), n in tiles(N) { c[m, n] = dot[k in K](tf32(a[m, k]), tf32(b[k, n])); }
+    })");
+  const auto launches = [&](int64_t side) {
+    return jit::typical_source(narrowed, {.sizes = {{"M", side}, {"N", side}}}, target_named("sm_90")).entries.size();
+  };
+  CHECK(launches(4096) == 3);
+  CHECK(launches(256) == 1);
+  // Rounding to tf32 takes the fraction off each element of `a`, and cutting would not.
+  const Array whole_a = whole(f32, {5, 19}, 1, 3, 1), b = whole(f32, {19, 2050}, -2, 2, 2);
+  const Array a = table(f32, {5, 19}, [&](int m, int k) { return whole_a(m, k) - 0x1p-14; });
+  const Array c =
+      table(f32, {5, 2050}, [&](int m, int n) { return sum(19, [&](int k) { return whole_a(m, k) * b(k, n); }); });
+  check(narrowed, {{"a", a}, {"b", b}}, {{"c", c}}, {.exact = true});
+  const Array tall = table(f32, {2050, 19}, [&](int n, int k) { return b(k, n); });
+  check(narrowed, {{"a", tall}, {"b", table(f32, {19, 5}, [&](int k, int m) { return a(m, k); })}},
+        {{"c", table(f32, {2050, 5}, [&](int n, int m) { return c(m, n); })}}, {.exact = true});
 }
 
 TEST_CASE("a huge tile becomes a loop") {
