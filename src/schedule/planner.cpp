@@ -88,6 +88,7 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
       std::all_of(parallel.levels.end() - 2, parallel.levels.end(), is_side)) {
     schedule_.group = 16;
   }
+  if (!is_pinned("order") && !survey_.dots.empty()) walk_sharers_together(parallel);
   size_stream(parallel, lists_all);
   // The order matters only to what overflows the cache, and costs every run some divisions.
   if (is_transpose() && !repacks() && !is_pinned("order") && !is_pinned("group") && is_likely_larger(kCachedElements))

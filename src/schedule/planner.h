@@ -73,6 +73,7 @@ class Planner {
   void guard_fitted_lengths();
   void size_dots(const Parallel& parallel);
   double readers_of(const MemoryTask& move) const;
+  void walk_sharers_together(const Parallel& parallel);
   void spare_the_cache(BlockSchedule& whole) const;
   bool take_smaller_tiling(Lack lack, int64_t excess);
 

@@ -23,6 +23,7 @@ constexpr int kFewSumsPerCore = 7936;     // with more than these, tiles alone c
 constexpr double kManyWaves = 12;         // after which the last one hardly matters
 constexpr int kStepsPerDoubling = 2;      // of a rounded length
 constexpr double kLargeShare = 1.0 / 16;  // of the cache
+constexpr int kFewSharers = 8;            // which leave the other variables most of a wave
 constexpr int64_t kAlikeWithin = 4;       // times a length, a fitted tiling is good enough for one launch
 
 }  // namespace
@@ -345,8 +346,10 @@ double Planner::readers_of(const MemoryTask& move) const {
       readers *= std::ceil(length * (work_->extents[axis].varies ? 2 : 1) / static_cast<double>(tile));
     }
   }
-  const double most = lengths.most_elements[&move - work_->moves.data()];
-  if (most > 0 && most < elements) readers *= std::round(elements / most), elements = most;
+  double most = 1;
+  for (const Expr& extent : move.tensor->shape)
+    most *= facts_.knows(extent) ? static_cast<double>(std::max<int64_t>(facts_.peek(extent), 1)) : elements;
+  if (most < elements) readers *= std::round(elements / most), elements = most;
   return elements * move.element_bytes < rates_of(target_).cache_size * kLargeShare ? 0 : readers;
 }
 
@@ -356,9 +359,42 @@ void Planner::spare_the_cache(BlockSchedule& whole) const {
   for (const MemoryTask& move : work_->moves) {
     const double readers = readers_of(move);
     const bool has_two = readers == 2 && estimate().waves <= 1;
-    if ((readers == 1 || has_two) && !is_pinned(move.tensor + ".evict")) whole.evictions[move.tensor] = Eviction::first;
+    const std::string& name = move.tensor->name;
+    if ((readers == 1 || has_two) && !is_pinned(name + ".evict")) whole.evictions[name] = Eviction::first;
     if (has_two && !whole.pairs && std::ranges::count(move.axes, 0) == 0) whole.pairs = true;
   }
+}
+
+/// A load that is too large for the cache, and differs with every variable but the first, is shared by no runs that are
+/// under way together. That variable then goes last if it has few values, and else before the last.
+void Planner::walk_sharers_together(const Parallel& parallel) {
+  const std::vector<Parallel::Level>& levels = parallel.levels;
+  const Range* first = levels.size() < 3 ? nullptr : &levels[0].range;
+  if (first == nullptr || first->axis || walked_ != 0 || schedule_.group > 1 || schedule_.cluster_axis ||
+      !facts_.knows(first->hi - first->lo)) {
+    return;
+  }
+  const auto is_unshared = [&](const Expr& load) {
+    const auto has = [&](const Parallel::Level& level) {
+      const Expr own = level.range.axis ? axis_index(level.range.axis) : ref(level.range.index);
+      return std::ranges::any_of(load->indices(), [&](const Expr& index) { return same(index, own); });
+    };
+    // Its other indices are plain axes, so nothing in it depends on the first variable.
+    const auto others = std::ranges::count_if(load->indices(), [](const Expr& i) { return i->op != Op::axis_index; });
+    const auto scalars = std::count_if(levels.begin() + 1, levels.end(), [](const auto& l) { return !l.range.axis; });
+    if (others != scalars || !std::all_of(levels.begin() + 1, levels.end(), has)) return false;
+    Expr bytes = real(bytes_of(load->type), Scalar::f64);
+    for (const Expr& extent : load->tensor()->shape) bytes = bytes * cast(Scalar::f64, extent);
+    return facts_.knows(bytes) && facts_.likely(less(real(rates_of(target_).cache_size, Scalar::f64), bytes));
+  };
+  bool found = false;
+  each_stmt(parallel.body, [&](const Stmt& stmt) {
+    found |= stmt.as<Let>() && stmt.as<Let>()->value->op == Op::load && is_unshared(stmt.as<Let>()->value);
+  });
+  if (!found) return;
+  const bool has_few = facts_.likely(at_most(first->hi - first->lo, integer(kFewSharers)));
+  schedule_.order = variables_;
+  std::rotate(schedule_.order.begin(), schedule_.order.begin() + 1, schedule_.order.end() - (has_few ? 0 : 1));
 }
 
 /// Takes the best of the tilings that would fit if the model were half as far out about them as about the present one.

@@ -234,7 +234,7 @@ class Reader {
           tensor.role != Role::scratch &&
           !facts_.likely(equals(ref(tensor.strides[d]) % (kLineBytes / bytes_of(tensor.type)), integer(0)));
     }
-    move.tensor = tensor.name;
+    move.tensor = access.tensor;
     work_.moves.push_back(std::move(move));
   }
 

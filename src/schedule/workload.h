@@ -34,7 +34,7 @@ struct MemoryTask : Task {
   bool is_encoded;
   int alike = 1;       // loads of the same tensor, this one among them
   Expr most_elements;  // the tensor's, where the axes may count some of them many times
-  std::string tensor;
+  Tensor tensor;
 };
 
 struct ArithmeticTask : Task {

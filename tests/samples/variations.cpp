@@ -119,6 +119,21 @@ TEST_SUITE("code") {
     for (const char* kind : {"biased", "saving", "gated", "padded", "holed"})
       check_stays_fast(text("{}_attention", kind), {{"B", 4}, {"H", 32}, {"S", 4096}, {"L", 4096}});
   }
+
+  TEST_CASE("runs that share a bias too large for the cache are walked together") {
+    const auto schedule = [](const char* name, int64_t batch, int64_t length) {
+      const Function function = variation(name);
+      const Target& target = target_named("sm_90");
+      const jit::Recipe recipe{.sizes = {{"B", batch}, {"H", 32}, {"S", length}, {"L", length}}};
+      return jit::typical_variant(function, jit::check_for(function, recipe, &target), recipe, target, Assume::sizes)
+          .schedule;
+    };
+    CHECK(schedule("biased_attention", 4, 4096).find("order = [h, m, b]") != std::string::npos);
+    CHECK(schedule("biased_attention", 4, 4096).find("evict") == std::string::npos);
+    CHECK(schedule("biased_attention", 32, 4096).find("order = [h, b, m]") != std::string::npos);
+    CHECK(schedule("biased_attention", 4, 256).find("order") == std::string::npos);
+    CHECK(schedule("gated_attention", 4, 4096).find("order") == std::string::npos);
+  }
 }
 
 }  // namespace
