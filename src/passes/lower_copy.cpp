@@ -109,7 +109,8 @@ void Lowering::copy_async(const Store& store, Layout layout, Block& out) {
     return when(is_owner(layout), out, [&](Block& then) {
       repeat("r", 0, count_of(layout.registers), width, then, [&](const Expr& r, Block& body) {
         Walk own{move.walk, r};
-        const Expr from = pointer_from_first(source, own, body);
+        // A producer keeps each address, so that nothing stands between a free slot and its loads.
+        const Expr from = is_producing_ ? pointer(source, own, body) : pointer_from_first(source, own, body);
         copy(own, from, element_of(source.mask, own, body), body);
       });
     });
