@@ -9,13 +9,18 @@ cases=$("$program" --test-suite-exclude=code --count | grep -o '[0-9]*$' | tail 
 
 run() {
   # Some cases fail a launch on purpose, in a process of their own.
-  report=$(compute-sanitizer --tool "$1" --error-exitcode 1 --target-processes application-only --report-api-errors no \
-    "$program" --test-suite-exclude=code --first="$2" --last="$2" 2>&1) || { printf '%s, case %s:\n%s\n' "$1" "$2" "$report"; return 1; }
+  if report=$(compute-sanitizer --tool "$1" --error-exitcode 1 --target-processes application-only --report-api-errors no \
+    "$program" --test-suite-exclude=code --first="$2" --last="$2" 2>&1); then
+    echo "$1, case $2: clean"
+  else
+    printf '%s, case %s:\n%s\n' "$1" "$2" "$report"
+    return 1
+  fi
 }
 export -f run
 
 status=0
 for tool in "${tools[@]}"; do
-  if seq "$cases" | xargs -P "$jobs" -n 1 bash -c 'run "$@"' - "$tool"; then echo "$tool: $cases cases are clean"; else status=1; fi
+  seq "$cases" | xargs -P "$jobs" -n 1 bash -c 'run "$@"' - "$tool" || status=1
 done
 exit $status
