@@ -13,8 +13,9 @@ target_compile_features(tilec_library INTERFACE cxx_std_17)
 target_sources(tilec_library INTERFACE FILE_SET HEADERS BASE_DIRS runtime/include FILES runtime/include/tilec/tilec.h)
 set_target_properties(tilec_library PROPERTIES
   OUTPUT_NAME tilec EXPORT_NAME tilec SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-  LINK_OPTIONS "LINKER:--gc-sections,--build-id,--no-undefined;-Xlinker;--version-script=${exports}"
   LINK_DEPENDS ${exports})
+set_property(TARGET tilec_library PROPERTY LINK_OPTIONS ${tilec_sanitizing}
+             "LINKER:--gc-sections,--build-id,--no-undefined;-Xlinker;--version-script=${exports}")
 set_target_properties(tilec PROPERTIES EXPORT_NAME program)
 add_library(tilec::tilec ALIAS tilec_library)
 add_executable(tilec::program ALIAS tilec)

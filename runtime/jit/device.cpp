@@ -19,6 +19,18 @@ std::string with_architecture(const std::string& source, const Target& target) {
   return text("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ {}0\n#line 1\n{}", target.generation, source);
 }
 
+/// A printed kernel reaches memory only through primitives, so its own accesses are to its registers. Those need
+/// watching only where a wgmma may be using them, and watching them slows both the compile and the run.
+std::string with_registers_unwatched(std::string source) {
+  constexpr std::string_view kernel = "\nextern \"C\" __global__";
+  for (size_t at = source.find(kernel), next = 0; at != std::string::npos; at = source.find(kernel, next)) {
+    next = std::min(source.find(kernel, at + 1), source.size());
+    if (std::string_view(source).substr(at, next - at).find("wgmma") == std::string::npos)
+      source.insert(at + kernel.size(), R"( __attribute__((no_sanitize("thread"))))");
+  }
+  return source;
+}
+
 std::string cached_library(const std::string& recipe, const std::function<std::string()>& compile) {
   return cached(Key::of(recipe), Sharing::machine, "a library for the emulator", compile);
 }
@@ -89,7 +101,7 @@ class HostDevice final : public Device {
 
   Image build(const DeviceSource& source, const PrintOptions& /*options*/) override {
     if (target_ == nullptr) throw InternalError("the interpreter runs no printed code");
-    return {with_architecture(source.text, *target_)};
+    return {with_architecture(with_registers_unwatched(source.text), *target_)};
   }
 
   std::unique_ptr<Program> open(const Image& image, const std::vector<LaunchInfo>& launches,

@@ -30,6 +30,10 @@ uint64_t number_from_environment(const char* name, uint64_t otherwise) {
 
 Outcome compare(const jit::Results& results, const jit::Results& expected) {
   for (const auto& [name, wanted] : expected) {
+    const auto bytes = [](const jit::HostTensor& tensor) {
+      return std::span(tensor.storage(), tensor.storage_bytes());
+    };
+    if (std::ranges::equal(bytes(results.at(name)), bytes(wanted))) continue;
     const std::string wrong = inequalities(results.at(name), wanted);
     if (!wrong.empty()) return {Outcome::differs, text("in {}: {}", name, wrong)};
     if (stray_bytes(results.at(name)) != 0) return {Outcome::differs, text("bytes around {} were written", name)};
@@ -137,6 +141,9 @@ void shrink(Program& program, Outcome& outcome, jit::Device& device) {
   }
 }
 
+/// A crash leaves no other trace of its seed.
+void announce(uint64_t seed) { std::fputs(text("at seed {}\n", seed).c_str(), stderr); }
+
 struct Tally {
   uint64_t agreed = 0, relented = 0;  // of those, how many lost a knob
   std::vector<std::string> refusals;
@@ -161,6 +168,7 @@ void check_seeds(const std::string& name, uint64_t first, uint64_t end, Tally& t
   std::vector<Outcome> outcomes;
   for (uint64_t seed = first; seed < end; ++seed) {
     INFO("TILEC_TEST_DEVICES=", name, " TILEC_RANDOM_SEED=", seed, " TILEC_RANDOM_COUNT=1");
+    announce(seed);
     const Program program = generate(seed, number_from_environment("TILEC_RANDOM_BRIEF", 0) != 0);
     outcomes.push_back(trials.emplace_back(program, device, batch ? &*batch : nullptr).run_relenting());
     tally.relented += trials.back().program().schedule() != program.schedule() ? 1 : 0;
@@ -168,6 +176,7 @@ void check_seeds(const std::string& name, uint64_t first, uint64_t end, Tally& t
   const bool is_compiled = batch && compiles(*batch);
   for (uint64_t seed = first; seed < end; ++seed) {
     INFO("TILEC_TEST_DEVICES=", name, " TILEC_RANDOM_SEED=", seed, " TILEC_RANDOM_COUNT=1");
+    announce(seed);
     Program program = trials[seed - first].program();
     Outcome& outcome = outcomes[seed - first];
     if (outcome.kind == Outcome::waits)

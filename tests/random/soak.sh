@@ -9,10 +9,13 @@ program=${TILEC_RANDOM_PROGRAM:-build/bin/test_random} share=50 log=$(mktemp)
 trap 'rm "$log"' EXIT
 
 run() {
-  TILEC_TEST_DEVICES=$2 TILEC_RANDOM_SEED=$3 TILEC_RANDOM_COUNT=$4 timeout 1800 "$1" --minimal -tse=code 2> /dev/null ||
-    echo "FAILED with status $?: TILEC_TEST_DEVICES=$2 TILEC_RANDOM_SEED=$3 TILEC_RANDOM_COUNT=$4"
+  ulimit -t "$seconds"
+  { last=$(set -o pipefail; TILEC_TEST_DEVICES=$2 TILEC_RANDOM_SEED=$3 TILEC_RANDOM_COUNT=$4 \
+    "$1" --minimal --test-suite-exclude=code 2>&1 >&3 | grep '^at seed' | tail -1); } 3>&1 ||
+    echo "FAILED with status $? on $2, among the seeds from $3; it ended $last"
 }
 export -f run
+export seconds=${TILEC_RANDOM_SECONDS:-300}  # of processor time for a share, after which it counts as hung
 
 for ((done = 0; done < count; done += share)); do
   echo "${devices[done / share % ${#devices[@]}]}" $((first + done)) $((count - done < share ? count - done : share))
