@@ -367,12 +367,15 @@ bool may_scatter(const Parallel& parallel, const Axis& split, const Facts& facts
   for (size_t i = 0; i < depths.size(); ++i) {
     const Stmt& stmt = parallel.body[i];
     // What follows the reductions is elementwise, and all that is written follows them. Any other dot would be done
-    // after the trade, for which its producer would have to have ended.
-    bool multiplies = false;
-    each_stmt({stmt},
-              [&](const Stmt& inner) { multiplies |= inner.as<Let>() && inner.as<Let>()->value->op == Op::dot; });
+    // after the trade, for which its producer would have to have ended; and no axis may be declared a second time.
+    bool is_repeatable = true;
+    each_stmt({stmt}, [&](const Stmt& inner) {
+      is_repeatable &= !(inner.as<Let>() && inner.as<Let>()->value->op == Op::dot) &&
+                       !(inner.as<For>() && inner.as<For>()->range.axis) &&
+                       (!inner.as<WholeAxis>() || stmt.as<WholeAxis>());
+    });
     const bool suits = reduces(stmt, split) ? depths[i] == 1 && without(symbols_bound(stmt)[0]->axes, tiled).empty()
-                       : depths[i] == 0     ? Writes(stmt).stored.empty() && !stmt.as<Temp>() && !multiplies
+                       : depths[i] == 0     ? Writes(stmt).stored.empty() && !stmt.as<Temp>() && is_repeatable
                                             : !stmt.as<WholeAxis>() && blocks_of(stmt).empty() &&
                                                   combined_axes(stmt).empty() && !contains(domain_of(stmt), split);
     if (!suits) return false;

@@ -76,6 +76,24 @@ TEST_CASE("a batch of deep products is shared out along a side") {
         {{"a", a}, {"b", b}}, {{"c", c}}, {.exact = true});
 }
 
+TEST_CASE("a product that a cluster shares may follow a loop over tiles") {
+  constexpr int M = 72, N = 52, K = 184;
+  const Array w = whole(f32, {N, K}, -2, 3, 1), a = whole(bf16, {M, M}, -2, 3, 2), b = whole(bf16, {M, N}, -2, 3, 3);
+  const Array y = table(f32, {M, N}, [&](int m, int n) {
+    return std::max<double>(sum(K, [&](int k) { return w(n, k); }), sum(M, [&](int j) { return a(m, j) * b(j, n); }));
+  });
+  check(kernel(R"(
+    kernel floored(w: f32[N, K], a: bf16[M, M], b: bf16[M, N]) -> (y: f32[M, N]) {
+      parallel m in tiles(M), n in tiles(N) {
+        var least: f32[n] = 0;
+        for k in tiles(K, 48) { least += sum[k](w[n, k]); }
+        y[m, n] = max(least, dot[j in M](b[j, n], a[m, j]));
+      }
+    }
+    schedule floored for sm_90 { j.cluster = 4; })"),
+        {{"w", w}, {"a", a}, {"b", b}}, {{"y", y}}, {.exact = true});
+}
+
 TEST_CASE("a last run stays where it is if a later range reads its bounds") {
   constexpr int M = 200, N = 256, K = 64;
   const Array a = whole(f16, {M, K}, -4, 5, 1), b = whole(f16, {N, K}, -4, 5, 2);
