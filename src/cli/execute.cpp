@@ -62,7 +62,8 @@ class CrashReport {
     struct sigaction action = {};
     action.sa_handler = handler;
     action.sa_flags = SA_ONSTACK;
-    for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) sigaction(signal, &action, nullptr);
+    // Not SIGABRT, which is how AMD's runtime ends a program whose own check has failed.
+    for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigaction(signal, &action, nullptr);
   }
 
   // The heap may be damaged or locked. Then a second crash or the alarm ends the process, as the first crash would

@@ -60,11 +60,11 @@ TEST_CASE("an internal error exits with 3 and saves one file that repeats it") {
 
 TEST_CASE("a crash exits with 3 and saves a reproducer too") {
   const Workspace folder;
-  folder.write("k.tile", R"tile(@cuda("(__builtin_abort(), x)") fn f(x: f32) -> f32 { return x; }
+  folder.write("k.tile", R"tile(@cuda("((float (*)(float))8)(x)") fn f(x: f32) -> f32 { return x; }
     kernel k(x: f32[N]) -> (y: f32[N]) { parallel n in tiles(N) { y[n] = f(x[n]); } })tile");
   const Outcome again = folder.tilec("replay " + reproducer_of(folder.tilec("run k.tile N=5 --device emulate:sm_90")));
   CHECK(again.status == 3);
-  CHECK(again.diagnostics == Contains("tilec crashed: Aborted"));
+  CHECK(again.diagnostics == Contains("tilec crashed: Segmentation fault"));
 }
 
 TEST_CASE("a reproducer writes no file, and a damaged one is refused") {
