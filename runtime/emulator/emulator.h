@@ -36,6 +36,17 @@ class Trap : public Error {
   using Error::Error;
 };
 
+/// While it lives, this thread's launches throw `Spent` once they have run so many asm statements and memory accesses.
+class Allowance {
+ public:
+  struct Spent {};
+
+  explicit Allowance(std::int64_t steps);
+  ~Allowance();
+  Allowance(const Allowance&) = delete;
+  Allowance& operator=(const Allowance&) = delete;
+};
+
 /// Returns the compiled object that the recipe stands for, calling `make` if it has none.
 using Cache = std::function<std::string(const std::string& recipe, const std::function<std::string()>& make)>;
 

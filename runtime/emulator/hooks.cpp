@@ -28,7 +28,10 @@ void resume(const Thread& thread) {
   unwatched_stack = thread.watched_frame == nullptr && thread.registers.empty() ? thread.fiber->last_byte() : 0;
 }
 
+thread_local constinit std::int64_t steps_left = INT64_MAX;
+
 Machine& enter_from(void** frame) {
+  if (--steps_left < 0) throw Allowance::Spent();
   Machine& machine = Machine::current();
   machine.thread().frame = frame;
   return machine;
@@ -116,6 +119,9 @@ const auto& hooks() {
 }
 
 }  // namespace
+
+Allowance::Allowance(std::int64_t steps) { steps_left = steps; }
+Allowance::~Allowance() { steps_left = INT64_MAX; }
 
 std::string hook_definitions() {
   std::string jumps = "__tsan_init: ret;";

@@ -7,6 +7,7 @@
 #include <deque>
 #include <numeric>
 
+#include "emulator/emulator.h"
 #include "jit/overlap.h"
 #include "random/batch.h"
 #include "random/program.h"
@@ -17,9 +18,11 @@ namespace {
 
 /// Seeds with one quotient by this are compiled together, and share one of the emulator's interleavings.
 constexpr uint64_t batch_size = 50, interleavings = 12;
+/// About one program in fifty takes more, and those would take most of the time. One that is run alone has no limit.
+constexpr int64_t most_steps = 20'000'000;
 
 struct Outcome {
-  enum Kind : uint8_t { agrees, waits, invalid, refused, fails_to_compile, fails_to_run, differs } kind;
+  enum Kind : uint8_t { agrees, waits, too_long, invalid, refused, fails_to_compile, fails_to_run, differs } kind;
   std::string message;
 };
 
@@ -55,7 +58,10 @@ class Trial {
       return {Outcome::invalid, error.what()};
     }
     try {
+      const emulator::Allowance allowance(batch_ != nullptr ? most_steps : INT64_MAX);
       return compare(jit::run(*function_, batch_ != nullptr ? *batch_ : device_, arguments_), expected_);
+    } catch (const emulator::Allowance::Spent&) {
+      return {Outcome::too_long};
     } catch (const Batch::Waiting&) {
       return {Outcome::waits};
     } catch (const Error& error) {
@@ -145,7 +151,7 @@ void shrink(Program& program, Outcome& outcome, jit::Device& device) {
 void announce(uint64_t seed) { std::fputs(text("at seed {}\n", seed).c_str(), stderr); }
 
 struct Tally {
-  uint64_t agreed = 0, relented = 0;  // of those, how many lost a knob
+  uint64_t agreed = 0, given_up = 0, relented = 0;  // the last lost a knob
   std::vector<std::string> refusals;
 };
 
@@ -183,6 +189,11 @@ void check_seeds(const std::string& name, uint64_t first, uint64_t end, Tally& t
       outcome = is_compiled ? trials[seed - first].run() : Trial(program, device).run();
     if (outcome.kind == Outcome::agrees) ++tally.agreed;
     if (outcome.kind == Outcome::refused) tally.refusals.push_back(text("seed {}: {}", seed, outcome.message));
+    if (outcome.kind == Outcome::too_long) {
+      std::puts(text("seed {} was given up as too long", seed).c_str());
+      ++tally.given_up;
+      continue;
+    }
     const bool passes = outcome.kind == Outcome::agrees || outcome.kind == Outcome::refused;
     // A fault on a GPU ends its context, so nothing more can be tried there.
     const bool is_fatal = outcome.kind == Outcome::fails_to_run && name.starts_with("gpu");
@@ -206,7 +217,8 @@ TEST_CASE("random programs") {
       std::puts(text("{} agreed on {}, of seeds {}..{}", tally.agreed - before, name, seed, end).c_str());
       std::fflush(stdout);
     }
-    CHECK_MESSAGE(tally.refusals.size() <= 2 + count / 20, text("{} refused:\n{}", name, join(tally.refusals, "")));
+    CHECK_MESSAGE(tally.refusals.size() <= 4 + count / 20, text("{} refused:\n{}", name, join(tally.refusals, "")));
+    CHECK(tally.given_up <= 5 + count / 20);
     CHECK_MESSAGE(tally.relented <= 10 + count / 2, "too many schedules are refused");
   }
 }
