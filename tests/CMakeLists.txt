@@ -1,7 +1,9 @@
 find_package(doctest CONFIG REQUIRED)
 
 # The tests spend their time in the libraries, and compile sooner with less optimisation.
-if(NOT TILEC_SANITIZERS)
+if(TILEC_SANITIZERS)
+  add_compile_definitions(TILEC_SANITIZED)
+else()
   add_compile_options(-O1)
 endif()
 

@@ -89,7 +89,8 @@ class HostDevice final : public Device {
   int64_t bank_conflicts() const override { return bank_conflicts_; }
 
   void* allocate(size_t bytes, Stream /*stream*/) override {
-    void* memory = ::operator new(bytes, alignment, std::nothrow);
+    // A narrow atomic swaps the whole word around it.
+    void* memory = ::operator new(bytes + (-bytes % 4), alignment, std::nothrow);
     if (memory == nullptr) throw Error({}, "there is not enough host memory for {} more bytes", bytes);
     return std::memset(memory, 0xff, bytes);  // NaN, as a float
   }

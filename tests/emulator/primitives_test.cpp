@@ -175,6 +175,7 @@ void check_atomics(const Program& program) {
   for (const Scalar type : {u8, i16, i32, u64, i64, f16, bf16, f32, f64}) {
     CAPTURE(name_of(type));
     Matrix cells{type, 1, 5};
+    cells.bytes.reserve(cells.bytes.size() + 3);  // the rest of the last one's word
     for (int i = 0; i < 5; ++i) cells.set(i, 5);
     launch(program, text("atomics_{}", name_of(type)), {1, 20}, {buffer_of(cells.bytes)}, cells.bytes.data());
     CHECK(std::array{cells.at(0), cells.at(1), cells.at(2), cells.at(3), cells.at(4)} ==

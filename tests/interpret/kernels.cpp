@@ -81,7 +81,7 @@ TEST_CASE("a value over two long axes is never held whole") {
     getrusage(RUSAGE_SELF, &usage);
     return usage.ru_maxrss * 1024;
   };
-  const int64_t before = peak_bytes();
+  [[maybe_unused]] const int64_t before = peak_bytes();
   const Array y = result_of(R"(
     kernel k(x: i32[N]) -> (y: i32[N]) {
       parallel {
@@ -93,7 +93,9 @@ TEST_CASE("a value over two long axes is never held whole") {
     })",
                             {{"x", counting(4000)}});
   CHECK(y.values() == counting(4000).values());
+#ifndef TILEC_SANITIZED  // a sanitizer keeps what is freed
   CHECK(peak_bytes() - before < 4000 * 4000 * 4);
+#endif
 }
 
 TEST_CASE("a long value is a snapshot, as a short one is") {
