@@ -32,9 +32,7 @@ GROWING: dict[str, Callable[[int], str]] = {
     "stores": lambda n: kernel(each("y[m, n] += #;", n)),
     "branches": lambda n: kernel(each("if M > # { v *= v; }", n)),
     "loops": lambda n: kernel(each("for i in M { v *= v; }", n)),
-    "reductions": lambda n: kernel(
-        each("v = sum[j in N](x[m, j] - max[n](v));", n // 10), head="m in M, n in tiles(N, 8) {"
-    ),
+    "reductions": lambda n: kernel(each("v = sum[j in N](x[m, j] - max[n](v));", n), head="m in M, n in tiles(N, 8) {"),
     "blocks": lambda n: f"kernel k(inout y: f32[N]) {{ {each('parallel n in tiles(N) { y[n] += 1; }', n)} }}",
     "kernels": lambda n: each("kernel k#() -> (y: f32[]) { parallel { y[] = 1; } }", n),
     "schedules": lambda n: kernel("", each("schedule k when M == # { warps = 4; }", n)),

@@ -8,15 +8,17 @@ import argparse
 import functools
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
-import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+from score import Score
 
 SAMPLES = Path(__file__).resolve().parent.parent / "samples"
 KERNELS = ["add", "softmax", "matmul", "attention"]
@@ -68,6 +70,7 @@ def in_this_process(library: str, names: list[str]) -> dict[str, dict[str, float
     from measure import check
 
     calls, ready, first, launch = calls_of(library), {}, {}, {}
+    torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # so that no output waits for PyTorch's pool to grow
     print(flush=True)  # set up; now wait for this process's turn
     input()
     for name in names:
@@ -105,18 +108,12 @@ def finish(process: subprocess.Popen[str]) -> Any:
     return json.loads(printed)
 
 
-def report(row: str, figures: str, met: bool, goal: str) -> None:
-    verdict = f"{'meets' if met else 'SHORT of'} {goal}" if goal else ""
-    print(f"{row:34} {figures:46} {verdict}".rstrip(), flush=True)
-
-
-def versus(row: str, ours: float, theirs: float, unit: str, goal: float = 0) -> None:
+def versus(row: str, ours: float, theirs: float, unit: str, target: float = 0) -> Score:
     scale = {"ms": 1e3, "us": 1e6}[unit]
-    figures = f"{ours * scale:7.1f} {unit}, Triton {theirs * scale:7.1f} {unit}: {theirs / ours:5.1f}x"
-    report(row, figures, theirs / ours >= goal, f"{goal}x" if goal else "")
+    return Score(row, theirs / ours, target, "x", f"{ours * scale:.1f} {unit}; Triton {theirs * scale:.1f} {unit}")
 
 
-def gpu_rows(folder: Path) -> None:
+def gpu_scores(program: Path, folder: Path) -> Iterator[Score]:
     def start(library: str, cache: str, *names: str) -> subprocess.Popen[str]:
         return start_process(library, list(names), folder / f"{library}-{cache}")
 
@@ -129,17 +126,22 @@ def gpu_rows(folder: Path) -> None:
 
     for name in KERNELS:
         ours, theirs = (finish(cold[library, name])["first"][name] for library in LIBRARIES)
-        versus(f"first result, {name}", ours, theirs, "ms", 5)
+        yield versus(f"first result, {name}", ours, theirs, "ms", 5)
     for name in KERNELS:
         seconds = finish(warm[name])["first"][name]
-        report(f"warm disk cache, {name}", f"{seconds * 1e3:7.1f} ms", seconds <= 2e-3, "2 ms")
+        yield Score(f"warm disk cache, {name}", seconds * 1e3, 2, "ms")
     ours, theirs = (finish(later[library]) for library in LIBRARIES)
     for name in KERNELS:
-        versus(f"one more kernel, {name}", ours["first"][name], theirs["first"][name], "ms")
+        yield versus(f"one more kernel, {name}", ours["first"][name], theirs["first"][name], "ms")
     ours_mean, theirs_mean = (statistics.geometric_mean(each["first"][k] for k in KERNELS) for each in (ours, theirs))
-    versus("one more kernel, geometric mean", ours_mean, theirs_mean, "ms", 2)
-    for name, goal in ("add", 3), ("matmul", 5):  # the first is given its output, and the second allocates one
-        versus(f"host time a launch, {name}", ours["launch"][name], theirs["launch"][name], "us", goal)
+    yield versus("one more kernel, geometric mean", ours_mean, theirs_mean, "ms", 2)
+    for name, target in ("add", 3), ("matmul", 5):  # the first is given its output, and the second allocates one
+        yield versus(f"host time a launch, Python, {name}", ours["launch"][name], theirs["launch"][name], "us", target)
+    for name in "add", "matmul", "attention":
+        printed = subprocess.check_output([program.parent / "bench_launch", name], cwd=SAMPLES.parent, text=True)
+        alone, same, moved = map(float, re.findall(r"(\S+) us", printed))
+        figures = f"over cuLaunchKernel's {alone:.2f} us; {moved:+.2f} us on new addresses"
+        yield Score(f"host time a launch, C++, {name}", same, 1, "us", figures)
 
 
 def run_program(*command: str | Path) -> tuple[float, float, str]:
@@ -158,27 +160,35 @@ def run_program(*command: str | Path) -> tuple[float, float, str]:
     return statistics.median(seconds), peak * 1024 / 1e6, printed
 
 
-def emit_rows(program: Path, folder: Path) -> None:
-    import tilec
+def emit_scores(program: Path, folder: Path) -> Iterator[Score]:
+    seconds, peaks = {}, {}
+    for file in sorted(SAMPLES.rglob("*.tile")):
+        name = file.name
+        seconds[name], peaks[name], _ = run_program(program, "emit", file, "--target", "sm_90", "-o", folder / "k.cu")
+        variants = (folder / "k.cu").read_text().count("\n// ---- ")
+        yield Score(f"emit {name}", seconds[name] * 1e3, 0, "ms", f"{peaks[name]:.0f} MB, {variants} variants")
+    slowest, largest = max(seconds, key=seconds.__getitem__), max(peaks, key=peaks.__getitem__)
+    cores = len(os.sched_getaffinity(0))
+    yield Score("emit, slowest sample", seconds[slowest] * 1e3, 30, "ms", f"{slowest}, on {cores} cores")
+    yield Score("emit, most memory", peaks[largest], 50, "MB", largest)
+    subprocess.run(["strip", "-o", folder / "stripped", program], check=True)  # as it is packaged
+    yield Score("size of the program", (folder / "stripped").stat().st_size / 1e6, 10, "MB")
 
-    for file in sorted(SAMPLES.glob("*.tile")):
-        for kernel in dir(tilec.load(file)):
-            seconds, peak, _ = run_program(
-                program, "emit", file, "-k", kernel, "--target", "sm_90", "-o", folder / "k.cu"
-            )
-            met = seconds <= 0.03 and peak <= 50
-            report(f"emit {kernel}", f"{seconds * 1e3:7.1f} ms, {peak:.0f} MB", met, "30 ms, 50 MB")
-    size = program.stat().st_size / 1e6
-    report("size of the program", f"{size:7.1f} MB", size <= 10, "10 MB")
 
-
-def amd_rows(program: Path, folder: Path) -> None:
+def amd_scores(program: Path, folder: Path) -> Iterator[Score]:
     os.environ.update(TILEC_CACHE_SIZE="0", TILEC_CACHE_URL="")
     for target in "gfx942", "gfx1100":
         sample = SAMPLES / "packed.tile", "-k", "pack", "M=100", "N=250"
         seconds, _, printed = run_program(program, "compile", *sample, "--target", target, "-o", folder / "k.hsaco")
-        report(f"compile pack for {target}", f"{seconds * 1e3:7.1f} ms", seconds <= 0.3, "300 ms")
-        print(textwrap.indent(printed, "  "), end="")
+        yield Score(f"compile pack for {target}", seconds * 1e3, 300, "ms", printed.strip().partition(": ")[2])
+
+
+SECTIONS = {"emit": emit_scores, "gpu": gpu_scores, "amd": amd_scores}
+
+
+def scores(section: str, program: Path) -> Iterator[Score]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from SECTIONS[section](program.resolve(), Path(folder))
 
 
 def main() -> None:
@@ -190,16 +200,11 @@ def main() -> None:
     if options.child:
         print(json.dumps(in_this_process(options.child[0], options.child[1:])), flush=True)
         return
-    sections: dict[str, Callable[[Path], None]] = {
-        "emit": functools.partial(emit_rows, options.program),
-        "gpu": gpu_rows,
-        "amd": functools.partial(amd_rows, options.program),
-    }
-    if unknown := set(options.sections) - sections.keys():
+    if unknown := set(options.sections) - SECTIONS.keys():
         parser.error(f"there is no section {min(unknown)}")
-    with tempfile.TemporaryDirectory() as folder:
-        for name in options.sections or sections:
-            sections[name](Path(folder))
+    for section in options.sections or SECTIONS:
+        for score in scores(section, options.program):
+            print(score, flush=True)
 
 
 if __name__ == "__main__":

@@ -211,42 +211,32 @@ struct tf32 {
   DEVICE operator f32() const { return bitcast<f32>(bits); }
 };
 
-#if __CUDA_ARCH__ >= 890
-struct f8e4m3 {
+template <int EXPONENT> struct Float8 {
   u8 bits;
-  f8e4m3() = default;
-  DEVICE explicit f8e4m3(f32 x) : bits(u8(pack(x, 0))) {}
+  Float8() = default;
+  DEVICE explicit Float8(f32 x) : bits(u8(pack(x, 0))) {}
   DEVICE operator f32() const {
     u32 pair;
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(bits)));
+    if constexpr (EXPONENT == 4) asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(bits)));
+    if constexpr (EXPONENT == 5) asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(pair) : "h"(u16(bits)));
     return bitcast<f16>(u16(pair));
   }
   static DEVICE u16 pack(f32 low, f32 high) {
     u16 pair;
-    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    if constexpr (EXPONENT == 4) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    if constexpr (EXPONENT == 5) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
     return pair;
   }
 };
+
+#if __CUDA_ARCH__ >= 890
+using f8e4m3 = Float8<4>;
 #else
 using f8e4m3 = SmallFloat<3, 7, 0x80, 0x7E, 0, 0x7F>;
 #endif
 
 #if __CUDA_ARCH__ >= 890
-struct f8e5m2 {
-  u8 bits;
-  f8e5m2() = default;
-  DEVICE explicit f8e5m2(f32 x) : bits(u8(pack(x, 0))) {}
-  DEVICE operator f32() const {
-    u32 pair;
-    asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(pair) : "h"(u16(bits)));
-    return bitcast<f16>(u16(pair));
-  }
-  static DEVICE u16 pack(f32 low, f32 high) {
-    u16 pair;
-    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-    return pair;
-  }
-};
+using f8e5m2 = Float8<5>;
 #else
 using f8e5m2 = SmallFloat<2, 15, 0x80, 0x7B, 0x7C, 0x7F>;
 #endif

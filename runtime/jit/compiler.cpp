@@ -80,6 +80,8 @@ Compiler load_nvrtc(int major) {
   const std::pair version = nvrtc.version();
   // NVRTC opens this by its bare name, which finds it outside the loader's path only if it is loaded already.
   const Library builtins(text("{}/libnvrtc-builtins.so.{}.{}", nvrtc.library.folder(), version.first, version.second));
+  // Textures and the device's runtime library take a sixth of a small kernel's time to declare.
+  if (version >= std::pair{12, 4}) nvrtc.flags.emplace_back("--minimal");
   // Its cache would start the driver, and keeps no log.
   if (version >= std::pair{12, 9}) nvrtc.flags.emplace_back("--no-cache");
   return nvrtc;

@@ -43,11 +43,13 @@ nb::handle interned(const char* name) { return PyUnicode_InternFromString(name);
 
 bool holds(const nb::object& value) { return value.ptr() == Py_True; }
 
-nb::object shape_of(const jit::TensorView& view) {
-  nb::object shape = nb::steal(PyTuple_New(view.rank));
-  for (int d = 0; d < view.rank; ++d) PyTuple_SetItem(shape.ptr(), d, PyLong_FromLongLong(view.extents[d]));
-  return shape;
+nb::object tuple_of(const auto& numbers, int count) {
+  nb::object tuple = nb::steal(PyTuple_New(count));
+  for (int i = 0; i < count; ++i) PyTuple_SetItem(tuple.ptr(), i, PyLong_FromLongLong(numbers[i]));
+  return tuple;
 }
+
+nb::object shape_of(const jit::TensorView& view) { return tuple_of(view.extents, view.rank); }
 
 bool has_adjacent_elements(const jit::TensorView& view) {
   for (int d = 0; d < view.rank; ++d) {
@@ -141,7 +143,11 @@ class Torch final : public ArrayLibrary {
     const nb::object table = nb::getattr(torch.attr("Tensor"), "__dlpack_c_exchange_api__", nb::none());
     if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") == 0) return;
     const auto* exchange = static_cast<DLPackExchangeAPI*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
-    if (exchange->header.version.major == DLPACK_MAJOR_VERSION) exchange_ = exchange;
+    if (exchange->header.version.major != DLPACK_MAJOR_VERSION) return;
+    exchange_ = exchange;
+    const nb::object core = torch.attr("_C");
+    empty_on_gpu_ = kept(nb::getattr(core.attr("_dynamo").attr("guards"), "_empty_strided_cuda", nb::none()));
+    current_gpu_ = kept(nb::getattr(core, "_cuda_getDevice", nb::none()));
   }
 
   void admit(nb::handle array, const std::string& name, bool written) const override {
@@ -178,6 +184,10 @@ class Torch final : public ArrayLibrary {
   nb::object allocate(nb::handle like, const jit::TensorView& view, const std::string& /*name*/) const override {
     nb::handle& dtype = dtypes_[view.type];
     if (!dtype) dtype = kept(torch_.attr(dtype_name(view.type)));
+    // As torch.compile's own code allocates, which skips the dispatcher and takes half the time.
+    if (view.device != jit::TensorView::host && is_direct(like) && !empty_on_gpu_.is_none() &&
+        nb::cast<int>(current_gpu_()) == view.device)
+      return empty_on_gpu_(shape_of(view), tuple_of(view.strides, view.rank), dtype);
     // PyTorch parses bare sizes a third faster than a tuple and a keyword.
     if (view.rank == 0 || !nb::getattr(like, dtype_).is(dtype))
       return like.attr(new_empty_)(shape_of(view), "dtype"_a = dtype);
@@ -203,6 +213,7 @@ class Torch final : public ArrayLibrary {
 
   nb::handle torch_;
   const DLPackExchangeAPI* exchange_ = nullptr;  // from PyTorch 2.11 on
+  nb::handle empty_on_gpu_, current_gpu_;        // with it
   DLDeviceType gpu_kind_ = torch_.attr("version").attr("hip").is_none() ? kDLCUDA : kDLROCM;
   nb::handle tensor_ = kept(torch_.attr("Tensor"));
   nb::handle parameter_ = kept(torch_.attr("nn").attr("Parameter"));

@@ -56,10 +56,10 @@ void each_symbol_read(const Stmt& stmt, const std::function<void(const Symbol&)>
 }
 
 Writes::Writes(const Block& block) {
-  for (const Stmt& stmt : block) add(stmt);
+  for (const Stmt& stmt : block) add_writes(stmt);
 }
 
-void Writes::add(const Stmt& stmt) {
+void Writes::add_writes(const Stmt& stmt) {
   if (const auto* assign = stmt.as<Assign>()) assigned.insert(assign->symbol);
   if (const auto* product = stmt.as<Product>()) assigned.insert(product->sum);
   if (const auto* store = stmt.as<Store>()) stored.insert(store->tensor);
@@ -67,7 +67,7 @@ void Writes::add(const Stmt& stmt) {
   const bool broke = breaks;
   breaks |= stmt.as<Break>() != nullptr;
   for (const Block* inner : blocks_of(stmt)) {
-    for (const Stmt& nested : *inner) add(nested);
+    for (const Stmt& nested : *inner) add_writes(nested);
   }
   if (stmt.as<While>() || stmt.as<For>() || stmt.as<Loop>()) breaks = broke;
 }
@@ -77,7 +77,7 @@ Effects::Effects(const Block& block) {
 }
 
 void Effects::add(const Stmt& stmt) {
-  Writes::add(stmt);
+  add_writes(stmt);
   add_reads(stmt);
 }
 

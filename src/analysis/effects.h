@@ -26,9 +26,11 @@ struct Writes {
   bool breaks = false;  // may leave a loop that lies outside
 
   Writes() = default;
-  explicit Writes(const Stmt& stmt) { add(stmt); }
+  explicit Writes(const Stmt& stmt) { add_writes(stmt); }
   explicit Writes(const Block& block);
-  void add(const Stmt& stmt);
+
+ protected:
+  void add_writes(const Stmt& stmt);
 };
 
 /// The rest too, which takes far longer to gather.

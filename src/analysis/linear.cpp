@@ -183,7 +183,8 @@ std::optional<Linear> least_over_axes(const Linear& sum) {
 }
 
 bool mentions(const Expr& expr, const Symbol& symbol) {
-  return any_node(expr, [&](const Expr& part) { return part->op == Op::ref && part->symbol() == symbol; });
+  if (expr->op == Op::ref) return expr->symbol() == symbol;
+  return std::ranges::any_of(expr->args, [&](const Expr& arg) { return mentions(arg, symbol); });
 }
 
 }  // namespace tilec

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 
 #include "cli/request.h"
@@ -161,4 +163,8 @@ int main(const std::vector<std::string>& arguments, const std::shared_ptr<const 
 }  // namespace
 }  // namespace tilec::cli
 
-int main(int argc, char** argv) { return tilec::cli::main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  // A thread's heap would otherwise grow a page at a time, with a system call that stalls the other threads.
+  mallopt(M_TOP_PAD, 16 << 20);
+  return tilec::cli::main({argv + 1, argv + argc});
+}

@@ -1,6 +1,9 @@
 #include "emit/device.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
 
 #include "emit/spelling.h"
 
@@ -196,21 +199,41 @@ std::string DevicePrinter::add(const Launch& launch, const Target& target, const
     for (const Expr& expr : exprs_of(stmt)) each_node(expr, define);
   });
   std::string entry = outside_.names().fresh(stem + "_kernel");
-  functions_.push_back(std::async(policy_, [&launch, &target, entry, guard, out = outside_.hand_over()] {
+  functions_.emplace_back([&launch, &target, entry, guard, out = std::shared_ptr(outside_.hand_over())] {
     return FunctionPrinter(*out).print(launch, target, entry, guard);
-  }));
+  });
   return entry;
 }
 
 void DevicePrinter::comment(const std::string& words) { outside_.line(words.empty() ? "" : as_comment("// " + words)); }
 
 std::string DevicePrinter::source() {
-  std::string code;
-  for (const std::string& definition : outside_.exprs().definitions()) code += '\n' + definition;
-  for (std::future<std::string>& function : functions_) code += function.get();
-  code += outside_.code();
-  std::string source = text("{}\nnamespace tilec_device {{\n", vendor_ == Vendor::amd ? amd_warnings : nvidia_warnings);
-  return source + Library::of(platform_of(vendor_)).needed_by(code) + code + "\n}  // namespace tilec_device\n";
+  constexpr size_t functions_per_thread = 4;
+  const Library& library = Library::of(platform_of(vendor_));
+  std::vector<std::string> printed(functions_.size());
+  std::atomic<size_t> next = 0;
+  const auto print_some = [&] {
+    std::string names;
+    for (size_t i = 0; (i = next++) < printed.size();) {
+      printed[i] = std::exchange(functions_[i], {})();
+      names += library.names_in(printed[i]);
+    }
+    return names;
+  };
+  std::vector<std::future<std::string>> helpers;
+  while (helpers.size() + 1 <
+         std::min<size_t>(printed.size() / functions_per_thread, std::thread::hardware_concurrency()))
+    helpers.push_back(std::async(std::launch::async, print_some));
+  std::string names = print_some();
+  for (std::future<std::string>& helper : helpers) names += helper.get();
+
+  std::string definitions;
+  for (const std::string& definition : outside_.exprs().definitions()) definitions += '\n' + definition;
+  std::string source =
+      text("{}\nnamespace tilec_device {{\n{}{}", vendor_ == Vendor::amd ? amd_warnings : nvidia_warnings,
+           library.needed_by(names + definitions), definitions);
+  for (const std::string& function : printed) source += function;
+  return std::move(source) + outside_.code() + "\n}  // namespace tilec_device\n";
 }
 
 DeviceSource print_device(const Kernel& kernel, const Target& target, const PrintOptions& options) {

@@ -132,6 +132,18 @@ void Library::paste(size_t position, std::vector<bool>& pending, std::vector<std
   pasted.push_back(definitions_[position]);
 }
 
+std::string Library::names_in(std::string_view code) const {
+  std::vector<bool> seen(definitions_.size());
+  std::string names;
+  for (std::string_view word; !(word = next_identifier(code)).empty();) {
+    const auto found = positions_.find(word);
+    if (found == positions_.end() || seen[found->second]) continue;
+    seen[found->second] = true;
+    names.append(word) += ' ';
+  }
+  return names;
+}
+
 std::string Library::needed_by(std::string_view code) const {
   std::vector<bool> pending(definitions_.size());
   mark("DEVICE", pending);

@@ -22,6 +22,9 @@ class Library {
 
   bool defines(std::string_view name) const { return positions_.contains(name); }
 
+  /// The names in the code that are defined here, each once: all that `needed_by` would notice of it.
+  std::string names_in(std::string_view code) const;
+
   /// The definitions that the code names, directly or not, each after those that it needs.
   std::string needed_by(std::string_view code) const;
 

@@ -126,7 +126,7 @@ std::string respelled_for_hip(std::string code) {
 
 Standalone print_standalone(const std::vector<std::vector<Alternative>>& kernels, const StandaloneOptions& options) {
   const Vendor vendor = kernels.empty() ? Vendor::nvidia : kernels.front().at(0).target->vendor;
-  DevicePrinter device(vendor, options.print, std::launch::async);
+  DevicePrinter device(vendor, options.print);
   Entries entries;
   LauncherPrinter launcher(options, entries);
   for (const std::vector<Alternative>& alternatives : kernels) {

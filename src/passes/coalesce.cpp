@@ -16,7 +16,7 @@ Symbol copied_by(const Stmt& stmt) {
 
 class Coalescer {
  public:
-  explicit Coalescer(const Block& body) : assigned_(Writes(body).assigned) {
+  explicit Coalescer(const Block& body) : assigned_(Writes(body).assigned), uses_(count_uses(body)) {
     each_stmt(body, [&](const Stmt& stmt) {
       if (stmt.as<Let>() || stmt.as<Array>()) layouts_[symbols_bound(stmt)[0]] = stmt.layout;
       if (const auto* product = stmt.as<Product>(); product != nullptr && product->a->op == Op::ref)
@@ -39,9 +39,19 @@ class Coalescer {
            layouts_[value] && layouts_[variable] && *layouts_[value] == *layouts_[variable];
   }
 
-  static void rename(Block& block, size_t from, const Symbol& value, const Symbol& variable) {
-    for (size_t i = from; i < block.size(); ++i)
-      edit_exprs(block[i], [&](const Expr& expr) { return substitute(expr, {{value, ref(variable)}}); });
+  static int reads_in(const Stmt& stmt, const Symbol& value) {
+    int count = 0;
+    each_symbol_read(stmt, [&](const Symbol& symbol) { count += symbol == value ? 1 : 0; });
+    for (const Block* inner : blocks_of(stmt)) {
+      for (const Stmt& nested : *inner) count += reads_in(nested, value);
+    }
+    return count;
+  }
+
+  static void rename(Block& block, size_t from, size_t to, const Symbol& value, const Symbol& variable) {
+    const Substitution renamed{{value, ref(variable)}};
+    for (size_t i = from; i < to; ++i)
+      edit_exprs(block[i], [&](const Expr& expr) { return substitute(expr, renamed); });
   }
 
   /// `let value = variable`, where the variable lasts as long as the value is read.
@@ -49,13 +59,15 @@ class Coalescer {
     const Symbol value = block[copy].as<Let>()->symbol;
     if (!may_share(value, variable)) return false;
     bool has_changed = false;
-    for (size_t i = copy + 1; i < block.size(); ++i) {
-      const Effects effects(block[i]);
-      const bool changes = effects.assigned.contains(variable);
-      if (effects.read.contains(value) && (has_changed || (changes && !block[i].as<Assign>()))) return false;
+    size_t end = copy + 1;
+    for (int unseen = uses_[value]; unseen > 0 && end < block.size(); ++end) {
+      const int reads = reads_in(block[end], value);
+      const bool changes = Writes(block[end]).assigned.contains(variable);
+      if (reads != 0 && (has_changed || (changes && !block[end].as<Assign>()))) return false;
       has_changed |= changes;
+      unseen -= reads;
     }
-    rename(block, copy + 1, value, variable);
+    rename(block, copy + 1, end, value, variable);
     return true;
   }
 
@@ -63,23 +75,23 @@ class Coalescer {
   bool write_in_place(Block& block, size_t copy, const Symbol& value) {
     const Symbol variable = block[copy].as<Assign>()->symbol;
     if (!may_share(value, variable)) return false;
-    for (size_t i = copy + 1; i < block.size(); ++i) {
-      if (Effects(block[i]).read.contains(value)) return false;
-    }
+    int unseen = uses_[value] - 1;
     for (size_t i = copy; i-- > 0;) {
       if (const auto* let = block[i].as<Let>(); let != nullptr && let->symbol == value) {
-        if (let->value->op == Op::load) return false;
+        if (let->value->op == Op::load || unseen != 0) return false;
         block[i].node = Assign{variable, let->value};
-        rename(block, i + 1, value, variable);
+        rename(block, i + 1, copy, value, variable);
         return true;
       }
       const Hazards hazards(block[i]);
       if (hazards.breaks || hazards.read.contains(variable) || hazards.assigned.contains(variable)) return false;
+      unseen -= reads_in(block[i], value);
     }
     return false;
   }
 
   Symbols assigned_, operands_;
+  std::unordered_map<Symbol, int> uses_;
   std::unordered_map<Symbol, std::shared_ptr<const Layout>> layouts_;
 };
 

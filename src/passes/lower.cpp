@@ -47,6 +47,7 @@ Lowering::Lowering(Launch& launch, const Context& context, Bounds& bounds)
       read_(Effects(launch.body).read) {
   each_stmt(launch.body, [&](const Stmt& stmt) {
     has_roles_ |= stmt.as<Roles>() != nullptr;
+    deals_runs_ |= stmt.as<Loop>() && stmt.as<Loop>()->deals_runs;
     if (const auto* assign = stmt.as<Assign>()) changed_.insert(assign->symbol);
     if (const auto* product = stmt.as<Product>(); product != nullptr && product->sum->is_mutable)
       changed_.insert(product->sum);

@@ -100,9 +100,7 @@ void Lowering::postpone_copies(Block& trip) {
 const Stmt* Lowering::hold_fragments(const Loop& loop, Block& out) {
   const auto is_product = [](const Stmt& stmt) { return stmt.as<Product>() != nullptr; };
   // Behind a producer, warps fill each other's waits. A block that takes run after run needs the registers for that.
-  bool deals_runs = false;
-  each_stmt(launch_.body, [&](const Stmt& stmt) { deals_runs |= stmt.as<Loop>() && stmt.as<Loop>()->deals_runs; });
-  if (has_roles_ || !target_.matrix_loads || deals_runs || std::ranges::count_if(loop.body, is_product) != 1)
+  if (has_roles_ || deals_runs_ || !target_.matrix_loads || std::ranges::count_if(loop.body, is_product) != 1)
     return nullptr;
   const Stmt& stmt = *std::ranges::find_if(loop.body, is_product);
   const Product& product = *stmt.as<Product>();

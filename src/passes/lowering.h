@@ -148,7 +148,7 @@ class Lowering {
   Expr lane_, warp_, warp_number_, shared_;
   Symbol failed_, failure_record_;
   bool is_warming_ = false;  // TMA loads go only as far as the cache
-  bool has_roles_ = false, has_tma_stores_ = false;
+  bool has_roles_ = false, deals_runs_ = false, has_tma_stores_ = false;
   int partners_ = schedule_.cluster_axis ? 1 : launch_.cluster;  // blocks that go round their rings together
   bool is_producing_ = false;                                    // within the producers' role
   Tensors copied_by_producers_;                                  // with cp.async, by all of their threads

@@ -103,7 +103,9 @@ Axes combined_axes(const Stmt& stmt) {
 void separate_nested_sweeps(Parallel& parallel) {
   for (bool changed = true; changed;) {
     Axes whole;
+    std::unordered_map<Axis, const Stmt*> last_user;
     each_stmt(parallel.body, [&](const Stmt& stmt) {
+      for (const Axis& axis : unite(domain_of(stmt), combined_axes(stmt))) last_user[axis] = &stmt;
       if (const auto* axis = stmt.as<WholeAxis>()) whole.push_back(axis->axis);
     });
     if (whole.size() < 2) return;
@@ -113,7 +115,10 @@ void separate_nested_sweeps(Parallel& parallel) {
     each_stmt(parallel.body, [&](const Stmt& stmt) {
       const std::vector<Symbol> results = symbols_bound(stmt);
       for (const Axis& axis : combined_axes(stmt)) {
-        if (renamer || !contains(whole, axis) || contains(results[0]->axes, axis)) continue;
+        const Axes& kept = results[0]->axes;
+        if (renamer || last_user.at(axis) == &stmt || !contains(whole, axis) || contains(kept, axis) ||
+            without(kept, whole) == kept)
+          continue;
         if (comes_back(parallel.body, results, axis, whole)) renamer.emplace(parallel.body, stmt, axis);
       }
     });

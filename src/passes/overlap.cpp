@@ -256,24 +256,24 @@ void defer_products(Block& block) {
 
 /// A sum of zeros that a loop's product is the first to touch is never cleared: the first trip overwrites it.
 void start_sums_in_loops(Block& block, Facts& facts) {
-  for (size_t i = 0; i < block.size(); ++i) {
-    const auto* let = block[i].as<Let>();
-    if (let == nullptr || !block[i].layout || !same(let->value, zero(let->value->type))) continue;
-    const Symbol sum = let->symbol;
-    const auto touches = [&](const Stmt& stmt) {
-      const Effects effects(stmt);
-      return effects.read.contains(sum) || effects.assigned.contains(sum);
-    };
-    const auto user = std::find_if(block.begin() + static_cast<ptrdiff_t>(i) + 1, block.end(), touches);
-    auto* loop = user == block.end() ? nullptr : user->as<Loop>();
-    if (loop == nullptr || Writes(loop->body).breaks) continue;
-    const auto first = std::find_if(loop->body.begin(), loop->body.end(), touches);
-    auto* product = first->as<Product>();
-    if (product == nullptr || !product->instruction->is_asynchronous() || mentions(product->a, sum)) continue;
-    const Expr has_trips = less(loop->from, loop->to);
-    if (!facts.knows(has_trips) || !facts.holds(has_trips)) continue;
-    product->accumulate = both(product->accumulate, less(loop->from, ref(loop->index)));
-    block[i].node = Array{sum, 0};
+  std::unordered_map<Symbol, Stmt*> untouched;
+  for (Stmt& stmt : block) {
+    auto* loop = stmt.as<Loop>();
+    for (Stmt& part : loop != nullptr && !Writes(loop->body).breaks ? std::span(loop->body) : std::span(&stmt, 1)) {
+      if (untouched.empty()) break;
+      auto* product = &part == &stmt ? nullptr : part.as<Product>();
+      if (product != nullptr && untouched.contains(product->sum) && product->instruction->is_asynchronous() &&
+          !mentions(product->a, product->sum) && facts.holds(less(loop->from, loop->to))) {
+        product->accumulate = both(product->accumulate, less(loop->from, ref(loop->index)));
+        untouched.at(product->sum)->node = Array{product->sum, 0};
+      }
+      const Effects effects(part);
+      for (const Symbols* touched : {&effects.read, &effects.assigned}) {
+        for (const Symbol& symbol : *touched) untouched.erase(symbol);
+      }
+    }
+    const auto* let = stmt.as<Let>();
+    if (let != nullptr && stmt.layout && same(let->value, zero(let->value->type))) untouched[let->symbol] = &stmt;
   }
 }
 

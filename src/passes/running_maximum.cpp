@@ -4,6 +4,7 @@
 //  -> let (top, total) = reduce[n](rescale the smaller side's total, (x, 1), (-inf, 0));
 #include <algorithm>
 #include <limits>
+#include <set>
 
 #include "analysis/bounds.h"
 #include "analysis/effects.h"
@@ -43,7 +44,7 @@ class Matcher {
   /// The exponential that `sum` adds up, if it is that of `top`'s values less their maximum.
   Expr match(const Fold& top, const Fold& sum) const {
     const Expr term = resolved(sum.values[0]);
-    if (term->op != Op::exp || sum.axes != top.axes || sum.results[0]->axes != top.results[0]->axes) return nullptr;
+    if (sum.axes != top.axes || sum.results[0]->axes != top.results[0]->axes) return nullptr;
     const Expr difference = resolved(term->args[0]);
     const Expr values = resolved(top.values[0]);
     if (difference->op != Op::sub || !is_stable(values) || !same(resolved(difference->args[0]), values)) return nullptr;
@@ -54,6 +55,10 @@ class Matcher {
       shift = resolved(shift->args[0]);
     }
     return same(shift, ref(top.results[0])) ? term : nullptr;
+  }
+
+  bool adds_exponentials(const Fold* sum) const {
+    return is_plain_reduction(sum, Op::add, 0) && resolved(sum->values[0])->op == Op::exp;
   }
 
  private:
@@ -67,14 +72,18 @@ class Matcher {
 
 void fuse_in(Block& block, const Axes& axes) {
   const Matcher matcher(block);
+  std::set<size_t> sums;
+  for (size_t i = 0; i < block.size(); ++i) {
+    if (matcher.adds_exponentials(block[i].as<Fold>())) sums.insert(i);
+  }
   for (size_t i = 0; i < block.size(); ++i) {
     auto* top = block[i].as<Fold>();
     if (!is_plain_reduction(top, Op::max, -std::numeric_limits<double>::infinity()) ||
         without(top->axes, axes) == top->axes)
       continue;
-    for (size_t j = i + 1; j < block.size(); ++j) {
-      const auto* sum = block[j].as<Fold>();
-      const Expr term = is_plain_reduction(sum, Op::add, 0) ? matcher.match(*top, *sum) : nullptr;
+    for (auto j = sums.upper_bound(i); j != sums.end(); ++j) {
+      const auto* sum = block[*j].as<Fold>();
+      const Expr term = matcher.match(*top, *sum);
       if (!term) continue;
       const Symbol result = sum->results[0];
       const Expr total = ref(top->results.emplace_back(make_symbol(result->name, result->type, result->axes)));
@@ -84,7 +93,8 @@ void fuse_in(Block& block, const Axes& axes) {
       top->combiner = rescaling_combiner(result->type, term->precise);
       // An infinite maximum makes a NaN of the sum as written, unless it is empty.
       const Expr zero_unless_infinite = make(Op::sub, {peak, peak});
-      block[j].node = Let{result, select(equals(total, zero(result->type)), total, total + zero_unless_infinite)};
+      block[*j].node = Let{result, select(equals(total, zero(result->type)), total, total + zero_unless_infinite)};
+      sums.erase(j);
       break;
     }
   }

@@ -155,7 +155,7 @@ void Planner::walk_along_stores() {
 
 /// Whether neighbouring runs of a transpose each store a part of the sector between them.
 bool Planner::splits_sectors(const AxisUse& use) {
-  return is_transpose() && use.is_stored_along && use.least_tile == 1 &&
+  return use.is_stored_along && use.least_tile == 1 && is_transpose() &&
          facts_.likely(less(integer(0), use.length % (32 / use.contiguous_bytes)));
 }
 
@@ -296,6 +296,12 @@ void Planner::grow(const Parallel& parallel) {
     return may_split(use, parallel) && is_likely_longer(use, 512);
   });
   const int64_t least_bytes = can_split ? 512 : 64;
+  std::vector<const Axes*> all_shapes;
+  std::unordered_map<Axis, std::vector<const Axes*>> shapes_with;
+  for (const Axes& shape : survey_.shapes) {
+    all_shapes.push_back(&shape);
+    for (const Axis& axis : shape) shapes_with[axis].push_back(&shape);
+  }
   const auto doubles = [&](const AxisUse& use) {
     const int64_t tile = of(use).tile;
     // A launch that only merges parts is brief, and not worth a variant for each number of rows.
@@ -308,17 +314,20 @@ void Planner::grow(const Parallel& parallel) {
         tile * use.contiguous_bytes >= 128 && !is_transpose() &&
         facts_.likely(less(cdiv(use.length, integer(tile)) * 8, cdiv(use.length, integer(2 * tile)) * 15)))
       return false;
-    const std::unordered_map<Axis, AxisSchedule> before = schedule_.axes;
-    std::vector<int64_t> sizes;
-    for (const Axes& shape : survey_.shapes) sizes.push_back(tile_elements(shape));
+    std::unordered_map<Axis, AxisSchedule> before{{use.axis, of(use)}};
+    for (const Axis& follower : followers_) before.emplace(follower, schedule_.axes[follower]);
+    std::vector<std::pair<const Axes*, int64_t>> sizes;
+    const bool heeds_all = use.kind == AxisUse::Kind::parallel || !followers_.empty();
+    for (const Axes* shape : heeds_all ? all_shapes : shapes_with[use.axis])
+      sizes.emplace_back(shape, tile_elements(*shape));
     set_tile(use, 2 * tile);
     resize_held();
     bool is_good = true;
     int64_t largest = 0;
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      const int64_t size = tile_elements(survey_.shapes[i]);
+    for (const auto& [shape, earlier] : sizes) {
+      const int64_t size = tile_elements(*shape);
       // Only powers of two can be shared out, and each thread should get whole vectors.
-      is_good &= size == sizes[i] || size <= budget ||
+      is_good &= size == earlier || size <= budget ||
                  (survey_.dots.empty() && (size & -size) * survey_.narrowest_bytes <= threads * 16);
       largest = std::max(largest, size);
     }
@@ -330,7 +339,9 @@ void Planner::grow(const Parallel& parallel) {
     is_good =
         is_good && (use.kind != AxisUse::Kind::parallel || is_too_small ||
                     (only_merges() ? largest <= 4 * threads : fills_the_card(made_by_ && use.is_shifted() ? 12 : 3)));
-    if (!is_good) schedule_.axes = before;
+    for (const auto& [axis, earlier] : before) {
+      if (!is_good) schedule_.axes[axis] = earlier;
+    }
     return is_good;
   };
   fit_short_rows();
@@ -343,11 +354,15 @@ void Planner::grow(const Parallel& parallel) {
   for (auto use = survey_.axes.rbegin(); use != survey_.axes.rend(); ++use) {
     if (use->contiguous_bytes != 0) contiguous.push_back(&*use);
   }
-  while (!contiguous.empty()) {
-    const auto shortest = std::ranges::min_element(contiguous, {}, [&](const AxisUse* use) {
-      return splits_sectors(*use) ? of(*use).tile * use->contiguous_bytes / 16 : of(*use).tile;
-    });
-    if (!doubles(**shortest)) contiguous.erase(shortest);
+  std::set<std::pair<int64_t, size_t>> shortest_first;
+  const auto queue = [&](size_t i) {
+    const AxisUse& use = *contiguous[i];
+    shortest_first.emplace(splits_sectors(use) ? of(use).tile * use.contiguous_bytes / 16 : of(use).tile, i);
+  };
+  for (size_t i = 0; i < contiguous.size(); ++i) queue(i);
+  while (!shortest_first.empty()) {
+    const size_t i = shortest_first.extract(shortest_first.begin()).value().second;
+    if (doubles(*contiguous[i])) queue(i);
   }
   for (auto use = survey_.axes.rbegin(); use != survey_.axes.rend(); ++use) {
     while (doubles(*use)) {
@@ -355,16 +370,20 @@ void Planner::grow(const Parallel& parallel) {
   }
 }
 
-/// Of equals, a loop's axis goes first, and then the later one.
+/// Of equals, a loop's axis goes first, and then the later one. Many equals go at once, since each step is a run of the
+/// passes.
 bool Planner::halve_largest(int64_t floor) {
-  const AxisUse* largest = nullptr;
+  constexpr size_t kMostSingly = 4;
+  std::vector<const AxisUse*> largest;
   const auto rank = [&](const AxisUse& use) { return std::pair{of(use).tile, use.kind != AxisUse::Kind::parallel}; };
   for (const AxisUse& use : survey_.axes) {
     if (!is_adjustable(use) || of(use).tile <= (use.is_in_dot() ? floor : 1)) continue;
-    if (largest == nullptr || rank(use) >= rank(*largest)) largest = &use;
+    if (!largest.empty() && rank(use) > rank(*largest[0])) largest.clear();
+    if (largest.empty() || rank(use) == rank(*largest[0])) largest.push_back(&use);
   }
-  if (largest == nullptr) return false;
-  set_tile(*largest, round_up_to_power(of(*largest).tile) / 2);
+  if (largest.empty()) return false;
+  if (largest.size() <= kMostSingly) largest = {largest.back()};
+  for (const AxisUse* use : largest) set_tile(*use, round_up_to_power(of(*use).tile) / 2);
   resize_held();
   return true;
 }

@@ -38,7 +38,8 @@ double largest_tile(const Workload& work, const Tiling& tiling) {
 
 /// A schedule could not say that two axes of one name differ.
 bool has_namesake(const AxisUse& use, const Survey& survey) {
-  return std::ranges::count(survey.axes, use.axis->name, [](const AxisUse& other) { return other.axis->name; }) > 1;
+  return std::ranges::any_of(
+      survey.axes, [&](const AxisUse& other) { return other.axis != use.axis && other.axis->name == use.axis->name; });
 }
 
 double on_host(const Tiling& tiling) { return tiling.split && !tiling.in_cluster ? kHostSeconds : 0; }

@@ -18,7 +18,7 @@ constexpr int64_t kLongestKept = 8 * kLongestTile;
 std::optional<int64_t> Planner::static_bound(const AxisUse& use) {
   Linear length(use.length);
   for (const AxisUse& other : survey_.axes) {
-    const int64_t factor = length.factor_of(ref(other.axis->stop));
+    const int64_t factor = mentions(use.length, other.axis->stop) ? length.factor_of(ref(other.axis->stop)) : 0;
     if (factor <= 0) continue;
     length = length.without(ref(other.axis->stop)).plus(Linear(ref(other.axis->start) + of(other).tile), factor);
   }
@@ -148,6 +148,8 @@ void Planner::resize_held() {
 }
 
 bool Planner::may_split(const AxisUse& use, const Parallel& parallel) {
+  constexpr size_t kMostAxes = 64;  // to split one of more gains little, and each takes a walk over the block to try
+  if (survey_.axes.size() > kMostAxes) return false;
   const bool is_asked_not_to = is_pinned(use.axis->name + ".split") || is_pinned(use.axis->name + ".cluster");
   return !made_by_ && !wanted_split_ && !is_asked_not_to && use.kind == AxisUse::Kind::whole && !of(use).held &&
          of(use).kept == 0 && facts_.knows(use.length) &&
