@@ -19,6 +19,7 @@ from pathlib import Path
 
 import report
 import torch
+import tuning
 from contest import hold, peers_of, through_python
 from interfaces import Emitted, other_interfaces
 from measure import median_seconds
@@ -127,7 +128,7 @@ def with_convolutions_as_one(scores: Iterator[tuple[str, Score]]) -> Iterator[tu
 def scores_of_script(section: str, program: Path) -> list[Score]:
     if section in OF_WAITING:
         return [score for score in importlib.import_module("waiting").scores(section, program) if score.target]
-    return list(importlib.import_module("tuning").scores(section))
+    return list(tuning.scores(section))
 
 
 def all_scores(sections: list[str], options: argparse.Namespace) -> Iterator[tuple[str, Score]]:
@@ -178,7 +179,7 @@ def main() -> int:
             report.save(earlier | table, options.out)
     if options.out:
         report.write(earlier | table, options.out)
-    scores = [score for section in table.values() for score in section if score.target]
+    scores = [score for section in (table or earlier).values() for score in section if score.target]
     print(f"\n{sum(score.is_met for score in scores)} of {len(scores)} targets are met")
     return 1 if any(score.figures.startswith("FAILED") for score in scores) else 0
 

@@ -72,9 +72,6 @@ class Planner {
   void apply(const Tiling& tiling);
   void guard_fitted_lengths();
   void size_dots(const Parallel& parallel);
-  double readers_of(const MemoryTask& move) const;
-  void walk_sharers_together(const Parallel& parallel);
-  void spare_the_cache(BlockSchedule& whole) const;
   bool take_smaller_tiling(Lack lack, int64_t excess);
 
   // streams.cpp
@@ -89,6 +86,11 @@ class Planner {
   bool is_sharing_pinned(const Axis& axis) const;
   bool has_stream_to_size();
   void size_stream(const Parallel& parallel, bool lists_all);
+
+  // reuse.cpp
+  double readers_of(const MemoryTask& move) const;
+  void walk_sharers_together(const Parallel& parallel);
+  void spare_the_cache(BlockSchedule& whole) const;
 
   // knobs.cpp
   void pin_all(std::vector<Knob> knobs, const Parallel& parallel);
