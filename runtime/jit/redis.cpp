@@ -110,12 +110,16 @@ std::optional<std::string> Redis::ask(const std::vector<std::string>& command) c
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
     return server.converse(command);
   });
-  auto reply = task.get_future();
+  const auto reply = task.get_future().share();
   std::thread(std::move(task)).detach();
   if (reply.wait_for(patience) == std::future_status::timeout) {
     throw std::runtime_error(text("{} did not answer within {} s", address(), patience.count()));
   }
-  return reply.get();
+  try {
+    return reply.get();
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(error.what());  // a copy, so that the two threads share nothing from here on
+  }
 }
 
 std::optional<std::string> Redis::converse(const std::vector<std::string>& command) const {
