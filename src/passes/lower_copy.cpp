@@ -84,7 +84,10 @@ void Lowering::copy_async(const Store& store, Layout layout, Block& out) {
   const Access source = Access::of(store.value);
   const Access destination{store.tensor, store.indices, store.mask, true};
   const Move move = plan_move(source, layout, target_, bounds_);
-  const int width = move.vector.width;
+  // Unlike a load, a copy cannot shift a row into place.
+  const int width = move.vector.is_shifted
+                        ? widest_vector(source, move.walk.registers[0].axis, move.vector.width, bounds_).width
+                        : move.vector.width;
   const int bytes = width * bits_of(store.tensor->type) / 8;
   const Expr policy = bytes == 16 ? eviction_policy(*source.tensor) : nullptr;
   const auto copy = [&](Walk& walk, const Expr& from, const Expr& inside, Block& body) {

@@ -94,6 +94,20 @@ TEST_CASE("a product that a cluster shares may follow a loop over tiles") {
         {{"w", w}, {"a", a}, {"b", b}}, {{"y", y}}, {.exact = true});
 }
 
+TEST_CASE("rows that start on 4 bytes are copied ahead in pieces of that size") {
+  constexpr int M = 17, N = 8, R = 12, K = 2;
+  const Array a = whole(bf16, {R, M, K}, -2, 3, 1), b = whole(bf16, {N, R, K}, -2, 3, 2);
+  const Array y = table(f32, {M, N}, [&](int m, int n) {
+    return sum(R * K, [&](int i) { return a(i / K, m, i % K) * b(n, i / K, i % K); });
+  });
+  check(kernel(R"(
+    kernel narrow(a: bf16[R, M, K], b: bf16[N, R, K]) -> (y: f32[M, N]) {
+      parallel m in tiles(M), n in tiles(N) { y[m, n] = dot[k in K, r in R](a[r, m, k], b[n, r, k]); }
+    }
+    schedule narrow { r.tile = 32; })"),
+        {{"a", a}, {"b", b}}, {{"y", y}}, {.exact = true});
+}
+
 TEST_CASE("a last run stays where it is if a later range reads its bounds") {
   constexpr int M = 200, N = 256, K = 64;
   const Array a = whole(f16, {M, K}, -4, 5, 1), b = whole(f16, {N, K}, -4, 5, 2);
