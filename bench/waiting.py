@@ -180,7 +180,8 @@ def amd_scores(program: Path, folder: Path) -> Iterator[Score]:
     for target in "gfx942", "gfx1100":
         sample = SAMPLES / "packed.tile", "-k", "pack", "M=100", "N=250"
         seconds, _, printed = run_program(program, "compile", *sample, "--target", target, "-o", folder / "k.hsaco")
-        yield Score(f"compile pack for {target}", seconds * 1e3, 300, "ms", printed.strip().partition(": ")[2])
+        spilled = sum(map(int, re.findall(r"(\d+) bytes spilled", printed)))
+        yield Score(f"compile pack for {target}", seconds * 1e3, 300, "ms", f"{spilled} bytes spilled")
 
 
 SECTIONS = {"emit": emit_scores, "gpu": gpu_scores, "amd": amd_scores}
