@@ -52,7 +52,9 @@ TEST_CASE("the author of an f32 product is led to the matrix units") {
   CHECK(report == Contains("declare the tensors as tf32"));
   CHECK(explained(matmul("tf32"), "'b=f32[1024,1024].T'") == Contains(nothing_found));
   CHECK(explained(matmul("tf32")) == Contains("takes tf32 only if it is contiguous along 'k'"));
-  CHECK(explained(matmul("f32", "bf16(a[m, k])", "bf16(b[k, n])")) == Contains("'a' passes through registers"));
+  const std::string narrowing = matmul("f32", "bf16(a[m, k])", "bf16(b[k, n])");
+  CHECK(explained(narrowing, "M=1024 N=1024") == Contains("'a' passes through registers"));
+  CHECK(explained(narrowing, "M=4096 N=4096") == Contains("Scratch in global memory: a: bf16"));
 }
 
 TEST_CASE("a product is told why it misses the fastest instruction or copy") {
