@@ -307,7 +307,7 @@ void Generator::loop() {
   } else {
     std::string range;
     if (kind < 3) {
-      own = {{fresh("i"), Kind::scalar, pick_size(std::min<int64_t>(room({}), 5))}};
+      own = {{fresh("r"), Kind::scalar, pick_size(std::min<int64_t>(room({}), 5))}};
       own[0].is_partial = chance(25);
       range = own[0].is_partial ? text("min({}, {} + 2)", own[0].size.name, load(i32, {}).code) : own[0].size.name;
     } else {
@@ -317,7 +317,7 @@ void Generator::loop() {
     pin(own[0].name, "stages", 10, {1, 2, 3});
     head = text("for {} in {}", own[0].name, chance(25) ? text("reverse({})", range) : range);
     if (chance(10)) {
-      own.push_back({fresh("i"), Kind::scalar, pick_size(3)});
+      own.push_back({fresh("r"), Kind::scalar, pick_size(3)});
       head += text(", {} in {}", own[1].name, own[1].size.name);
     }
     head += " {";
