@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/bounds.h"
+#include "analysis/effects.h"
 #include "passes/sweep.h"
 
 namespace tilec::jit {
@@ -102,6 +104,36 @@ bool may_reduce_after_storing(const Kernel& kernel, const Parallel& block, const
   return reduces_place && (kept.size() > 1 || (kept.size() == 1 && !without(*kept.begin(), place).empty()));
 }
 
+/// Several threads may load an element that only one stores, and a late one loads the result. That shows only if
+/// something besides the store depends on it: a `print`, or a check that could fail.
+bool reports_on(const Kernel& kernel, const Parallel& block, const Tensor& input) {
+  Symbols derived;
+  std::vector<const Stmt*> reports;
+  for (size_t known = SIZE_MAX; std::exchange(known, derived.size()) != derived.size();) {
+    reports.clear();
+    each_stmt(block.body, [&](const Stmt& stmt) {
+      bool depends = stmt.as<Let>() && Effects(stmt).loaded.contains(input);
+      each_symbol_read(stmt, [&](const Symbol& symbol) { depends |= derived.contains(symbol); });
+      if (!depends) return;
+      const Effects effects(stmt);
+      derived.insert(effects.bound.begin(), effects.bound.end());
+      derived.insert(effects.assigned.begin(), effects.assigned.end());
+      const auto note = [&](const Stmt& inner) {
+        if (inner.as<Check>() || inner.as<Print>()) reports.push_back(&inner);
+      };
+      note(stmt);
+      for (const Block* inner : blocks_of(stmt)) each_stmt(*inner, note);
+    });
+  }
+  if (reports.empty()) return false;
+  const Values no_sample;
+  Facts facts(kernel, no_sample, Assume::nothing);
+  Bounds bounds(facts, kernel);
+  return std::ranges::any_of(reports, [&](const Stmt* stmt) {
+    return stmt->as<Print>() || !is_true(bounds.simplified(stmt->as<Check>()->condition));
+  });
+}
+
 bool may_coincide(const Kernel& kernel, const Tensor& input, const Tensor& written) {
   if (input->role != Role::input || written->fill || !input->encoding.empty() || !written->encoding.empty() ||
       bits_of(input->type) != bits_of(written->type)) {
@@ -110,7 +142,8 @@ bool may_coincide(const Kernel& kernel, const Tensor& input, const Tensor& writt
   AliasSearch search{input, written};
   for (const Stmt& stmt : kernel.body) search.visit(stmt);
   return search.harmless &&
-         (search.user == nullptr || !may_reduce_after_storing(kernel, *search.user, axes_of(*search.place)));
+         (search.user == nullptr || (!may_reduce_after_storing(kernel, *search.user, axes_of(*search.place)) &&
+                                     !reports_on(kernel, *search.user, input)));
 }
 
 }  // namespace

@@ -91,6 +91,10 @@ TEST_CASE("an output may be an input only where that changes nothing") {
   CHECK(in_place("parallel n in tiles(N) { y[n] = 2 * x[n]; }"));
   CHECK(in_place("parallel i in N { y[i] = 2 * x[i]; }"));
   CHECK(in_place("parallel { axis n in N; y[n] = x[n] - max[n](x[n]); }"));
+  CHECK(in_place("parallel n in tiles(N) { y[n] = x[n] > 0 ? x[n] : 2 * x[n]; }"));
+  CHECK(in_place("parallel i in N { var v = x[i]; if v > 0 { v += x[i]; } y[i] = v; }"));
+  CHECK_FALSE(in_place("parallel n in tiles(N) { assert(x[n] < 99, \"large\"); y[n] = 100 * x[n]; }"));
+  CHECK_FALSE(in_place("parallel i in N { if x[i] > 99 { print(\"large\", i); } y[i] = 100 * x[i]; }"));
   CHECK_FALSE(in_place("parallel n in tiles(N) { y[n] = 2 * x[n]; }", " = 0"));
   CHECK_FALSE(in_place("parallel n in tiles(N) { y[n] = x[N - 1 - n]; }"));
   CHECK_FALSE(in_place("parallel n in tiles(N) { y[n] = x[n] - max[k in N](x[k]); }"));
