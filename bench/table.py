@@ -5,11 +5,12 @@ checked and timed with the card to itself. `--out` keeps the figures of sections
 """
 
 import argparse
-import importlib
+import json
 import multiprocessing
 import os
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -127,7 +128,10 @@ def with_convolutions_as_one(scores: Iterator[tuple[str, Score]]) -> Iterator[tu
 
 def scores_of_script(section: str, program: Path) -> list[Score]:
     if section in OF_WAITING:
-        return [score for score in importlib.import_module("waiting").scores(section, program) if score.target]
+        # A program's peak memory counts that of the process which started it, so that one must not hold PyTorch.
+        command = [sys.executable, str(BENCH / "waiting.py"), section, "--program", str(program), "--json"]
+        printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return [score for line in printed.splitlines() if (score := Score(**json.loads(line))).target]
     return list(tuning.scores(section))
 
 

@@ -196,6 +196,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="gpu, emit or amd; by default, all")
     parser.add_argument("--program", type=Path, default=SAMPLES.parent / "build/bin/tilec", help="the tilec command")
+    parser.add_argument("--json", action="store_true", help="print each figure as a line of JSON")
     parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
@@ -205,7 +206,7 @@ def main() -> None:
         parser.error(f"there is no section {min(unknown)}")
     for section in options.sections or SECTIONS:
         for score in scores(section, options.program):
-            print(score, flush=True)
+            print(json.dumps(vars(score)) if options.json else score, flush=True)
 
 
 if __name__ == "__main__":
