@@ -31,9 +31,6 @@ else()
 endif()
 
 include(cmake/dependencies.cmake)
-if(TILEC_SANITIZERS)  # their dlopen ignores the caller's own run path, by which HIPRTC finds its parts
-  add_link_options(LINKER:--disable-new-dtags,-rpath,${TILEC_DEPENDENCY_PREFIX}/lib)
-endif()
 include(cmake/folders.cmake)
 include(cmake/grammar.cmake)
 

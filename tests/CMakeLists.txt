@@ -135,3 +135,9 @@ set_target_properties(bench_interface PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECT
 
 add_dependencies(test_cli tilec)
 target_compile_definitions(test_cli PRIVATE TILEC_PROGRAM="$<TARGET_FILE:tilec>")
+
+if(TILEC_SANITIZERS)  # their dlopen ignores the caller's own run path, by which HIPRTC finds its parts
+  get_property(tests DIRECTORY PROPERTY TESTS)
+  set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT_MODIFICATION
+               LD_LIBRARY_PATH=path_list_append:${TILEC_DEPENDENCY_PREFIX}/lib)
+endif()
