@@ -56,6 +56,8 @@ class Rewriter {
   HostSource run() {
     for (std::size_t i = 0; i < tokens_.size(); ++i) {
       if (at(i) == "__attribute__") rewrite_attributes(i);
+      // g++ first tries `if (f32(f(i64(x), i64(x))) > 1)` as a declaration of f, and refuses its two parameters x.
+      if (at(i) == "if" && at(i + 1) == "(" && at(i + 3) == "(") tokens_[i + 2].space += "(void)0, ";
     }
     // Backwards, so that a statement among another's operands is done first.
     for (std::size_t i = tokens_.size(); i-- > 0;) {

@@ -60,6 +60,16 @@ TEST_CASE("a relaxed barrier does not wait for an arrival at another block") {
   CHECK_THROWS_WITH(run("arrival_outlives_block", 1), says("has ended before an arrival reaches its mbarrier"));
 }
 
+TEST_CASE("a condition may look like a declaration") {
+  const Program program(R"(
+    __device__ long times(long a, long b) { return a * b; }
+    extern "C" __global__ void square(int* out, int x) { if (float(times(long(x), long(x))) > 3) out[0] = 1; })",
+                        Family::nvidia);
+  std::vector<int> out(1);
+  launch(program, "square", {}, {buffer_of(out)}, out.data(), 2);
+  CHECK(out[0] == 1);
+}
+
 TEST_CASE("a trap is a kind of its own") {
   CHECK_NOTHROW(run("traps", 0));
   CHECK_THROWS_AS(run("traps", 1), Trap);
