@@ -82,11 +82,6 @@ template <bool FIRST> DEVICE u64 eviction_policy() {
   return policy;
 }
 
-DEVICE void hinted_copy_async(u32 to, const void* from, bool inside, u64 policy) {
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;"
-               ::"r"(to), "l"(from), "r"(inside ? 16 : 0), "l"(policy) : "memory");
-}
-
 DEVICE void prefetch_line(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from) : "memory"); }
 
 // `from + count`, in a form that the compiler cannot rearrange into twice the instructions.

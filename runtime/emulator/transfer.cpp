@@ -152,8 +152,9 @@ Action decode_async_copy(Instruction& instruction) {
     instruction.require(instruction.take("arrive") && instruction.take("b64") && operands == 1);
     return [counted = instruction.take("noinc")](Step& step) { arrive_after_copies(step, counted); };
   }
-  const bool hinted = instruction.take("L2::cache_hint");
-  instruction.require(instruction.take("global") && (hinted ? operands == 5 : operands == 3 || operands == 4));
+  // ptxas 13.0 can make an illegal instruction of a copy that has a cache policy.
+  instruction.require(!instruction.take("L2::cache_hint"));
+  instruction.require(instruction.take("global") && (operands == 3 || operands == 4));
   ignore_cache_hints(instruction);
   return copy_async;
 }

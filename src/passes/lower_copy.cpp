@@ -89,11 +89,10 @@ void Lowering::copy_async(const Store& store, Layout layout, Block& out) {
                         ? widest_vector(source, move.walk.registers[0].axis, move.vector.width, bounds_).width
                         : move.vector.width;
   const int bytes = width * bits_of(store.tensor->type) / 8;
-  const Expr policy = bytes == 16 ? eviction_policy(*source.tensor) : nullptr;
   const auto copy = [&](Walk& walk, const Expr& from, const Expr& inside, Block& body) {
     if (is_warming_) return when(inside, body, [&](Block& then) { call("prefetch_line", {from}, then); });
     const Expr to = shared_address(destination, layout.lanes, walk, body);
-    if (policy) return call("hinted_copy_async", {to, from, inside, policy}, body);
+    // It takes no eviction policy: ptxas 13.0 can make an illegal instruction of one that does.
     call(text("copy_async<{}>", bytes), {to, from, inside}, body);
   };
 

@@ -81,7 +81,8 @@ std::vector<std::string> Planner::with_walked_first(std::vector<std::string> ord
 }
 
 bool Planner::takes_hints(const std::string& tensor, Via via) const {
-  return target_.vendor == Vendor::nvidia && (via == Via::direct || std::ranges::count(survey_.written, tensor) == 0);
+  const bool is_loaded = std::ranges::count(survey_.written, tensor) == 0;
+  return target_.vendor == Vendor::nvidia && (via == Via::direct || (via == Via::tma && is_loaded));
 }
 
 std::string Planner::to_string(int number) const {
@@ -194,7 +195,7 @@ std::optional<Unmet> Planner::unmet(const Knob& knob) const {
     return Unmet{"only a dot's operand is copied so, or by TMA its result, where that leaves in whole boxes",
                  word_for(via)};
   if (name == "evict" && !takes_hints(knob.subject, via))
-    return Unmet{"it is a hint to NVIDIA's cards, on loads and on the threads' own stores"};
+    return Unmet{"it is a hint to NVIDIA's cards, on TMA's loads and on the threads' own accesses"};
   if (name == "swizzle" && !outcome_->swizzled.contains(knob.subject))
     return Unmet{"the value does not pass through shared memory"};
   return std::nullopt;

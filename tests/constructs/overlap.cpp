@@ -270,7 +270,8 @@ TEST_CASE("an operand that is read once is the first to leave the cache, whichev
       table(f32, {100, 120}, [&](int m, int n) { return sum(136, [&](int k) { return x(m, k) * w(n, k); }); });
   for (const char* way : {"m.cluster = 2", "w.via = async"}) {
     const std::string schedule = text("schedule product for sm_90 {{ x.evict = last; w.evict = first; {}; }}", way);
-    CHECK(hints(100, 120, "hinted", schedule));
+    CHECK(hints(100, 120, "hinted_tma", schedule));
+    CHECK(!hints(100, 120, "cp.async.cg.shared.global.L2::cache_hint", schedule));
     check(kernel(source + schedule), {{"x", x}, {"w", w}}, {{"y", y}}, {.exact = true});
   }
 }
