@@ -95,6 +95,15 @@ class Synchronizer {
     block = std::move(out);
   }
 
+  /// No block may end while another can still write to it, even what nothing goes on to read.
+  void finish(Block& body, Pending& pending) const {
+    Pending reads;
+    for (const Touch& touch : pending) reads.push_back({touch.tensor, false});
+    if (!conflict(reads, pending, true)) return;
+    auto* roles = body.back().as<Roles>();
+    separate(reads, pending, Span(body.back().where), roles != nullptr ? roles->consumer : body);
+  }
+
  private:
   Pending touches_of(const Stmt& stmt) const {
     Pending touches;
@@ -220,7 +229,9 @@ void synchronize_threads(Kernel& kernel, const Context&) {
         place != launch.body.end() && place->as<Sync>() && place->as<Sync>()->kind == Sync::Kind::commit_copies;
     if (!start.tensors.empty()) launch.body.emplace(copies ? place + 1 : launch.body.begin(), start);
     Synchronizer::Pending pending;
-    Synchronizer(launch.body).synchronize(launch.body, pending);
+    Synchronizer synchronizer(launch.body);
+    synchronizer.synchronize(launch.body, pending);
+    synchronizer.finish(launch.body, pending);
   });
 }
 

@@ -86,5 +86,22 @@ TEST_CASE("an axis that ends at the lesser of two places is as short as the near
   check(flip, {{"x", list(i32, {1, 2, 3, 4, 5})}}, {{"y", list(i32, {3, 2, 1, 5, 4})}});
 }
 
+TEST_CASE("a cluster stays together when its trade turns out to be needed by no store") {
+  const std::string source = R"(
+    kernel never<G = 1>(x: u32[N]) -> (y: u32[G, N] = 7) {
+      parallel g in G {
+        axis n in N;
+        if u32(g) % 4 > 1 && n > 0 { y[g, n] = max[n](x[n]); }
+      }
+    })";
+  const Function never = kernel(source, {}, {"n.cluster = 2"});
+  for (const std::string& name : devices()) {
+    jit::Device& device = jit::device_named(name);
+    if (device.target() == nullptr || device.target()->max_cluster == 1) continue;
+    const jit::Results got = jit::run(never, device, jit::make_arguments(never, {.sizes = {{"N", 288}}}));
+    CHECK(got.at("y").real(287) == 7);
+  }
+}
+
 }  // namespace
 }  // namespace tilec::test
