@@ -105,7 +105,8 @@ class Trial {
       const auto& source = std::get<jit::HostTensor>(arguments_.at(input.name));
       auto& result = std::get<jit::HostTensor>(arguments_.at(output.name));
       if (input.role != Role::input || input.repeats || output.role != Role::output) continue;
-      if (bits_of(output.type) == 4) continue;  // an odd row's spare half of a byte would stay the input's
+      if (bits_of(output.type) == 4) continue;   // an odd row's spare half of a byte would stay the input's
+      if (bits_of(source.type()) < 8) continue;  // the input's spare bits would stand where the reference has none
       if (source.type() != result.type() || source.shape() != result.shape()) continue;
       result = source;
       return;
