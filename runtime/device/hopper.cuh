@@ -242,7 +242,8 @@ DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.clust
 // Orders no memory, and so need not wait for the block's stores.
 DEVICE void meet_cluster() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 
-// With `.release.cluster` this would be far slower, and a slot that was only read needs no release.
+// The manual orders memory across blocks only at `.cluster` scope, which is far slower. This relies on the slot having
+// only been read, by instructions that have finished.
 DEVICE void mbar_arrive_remote(u32 bar, i32 rank) {
   asm volatile("{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }"
                ::"r"(bar), "r"(rank) : "memory");
