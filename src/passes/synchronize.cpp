@@ -1,6 +1,7 @@
 // Puts a barrier between any two accesses to the same memory of which one writes, loop back edges included, and a proxy
 // fence before each barrier that hands ordinary stores to an asynchronous reader.
 #include <algorithm>
+#include <set>
 
 #include "analysis/access.h"
 #include "layout/banks.h"
@@ -40,9 +41,38 @@ Tensors contested_tensors(const Block& body) {
   return contested;
 }
 
+/// An output may be an input. If several warps load an element, each to reduce it for a part of the stores, one of them
+/// could overwrite it before another has loaded it. Gives each such input and output, and leaves them in `contested`.
+std::set<std::pair<Tensor, Tensor>> possible_aliases(const Block& body, Tensors& contested) {
+  std::vector<const Stmt*> loads;
+  std::set<std::pair<Tensor, Tensor>> pairs;
+  bool has_reduced = false;
+  each_stmt(body, [&](const Stmt& stmt) {
+    const auto* let = stmt.as<Let>();
+    if (let != nullptr && let->value->op == Op::load && let->value->tensor()->role == Role::input && stmt.layout &&
+        std::ranges::any_of(stmt.layout->warps, [](const Digit& digit) { return !digit.axis; }))
+      loads.push_back(&stmt);
+    has_reduced |= stmt.as<Fold>() && !loads.empty();
+    const auto* store = stmt.as<Store>();
+    if (store == nullptr || !has_reduced || store->tensor->role == Role::on_chip ||
+        store->tensor->role == Role::scratch)
+      return;
+    for (const Stmt* load : loads) {
+      const Tensor& input = load->as<Let>()->value->tensor();
+      if (input->shape.size() != store->tensor->shape.size() || bits_of(input->type) != bits_of(store->tensor->type) ||
+          domain_of(*load).empty() || domain_of(*load) != domain_of(stmt) || *load->layout == *stmt.layout)
+        continue;
+      pairs.insert({input, store->tensor});
+      contested.insert({input, store->tensor});
+    }
+  });
+  return pairs;
+}
+
 class Synchronizer {
  public:
-  explicit Synchronizer(const Block& body) : stored_(contested_tensors(body)) {
+  explicit Synchronizer(const Block& body)
+      : stored_(contested_tensors(body)), aliases_(possible_aliases(body, stored_)) {
     each_stmt(body, [&](const Stmt& stmt) {
       if (const auto* temp = stmt.as<Temp>())
         bytes_[temp->tensor] = {temp->offset, temp->offset + bytes_on_chip(*temp->tensor)};
@@ -115,7 +145,8 @@ class Synchronizer {
   }
 
   bool overlap(const Tensor& a, const Tensor& b) const {
-    if (a->role != Role::on_chip || b->role != Role::on_chip) return a == b;
+    if (a->role != Role::on_chip || b->role != Role::on_chip)
+      return a == b || aliases_.contains({a, b}) || aliases_.contains({b, a});
     return bytes_.at(a).first < bytes_.at(b).second && bytes_.at(b).first < bytes_.at(a).second;
   }
 
@@ -207,6 +238,7 @@ class Synchronizer {
   }
 
   Tensors stored_;
+  std::set<std::pair<Tensor, Tensor>> aliases_;
   Tensors asynchronous_;  // that TMA or an asynchronous product touches
   std::unordered_map<Tensor, std::pair<int, int>> bytes_;
   Pending at_breaks_;

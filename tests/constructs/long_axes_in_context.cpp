@@ -103,5 +103,20 @@ TEST_CASE("a cluster stays together when its trade turns out to be needed by no 
   }
 }
 
+TEST_CASE("no warp overwrites a row that another has yet to load for its own copy of the row's sum") {
+  const Function scale = kernel(R"(
+    kernel scale<N = 14>(x: f32[M, N], w: i32[M, N, K]) -> (y: f32[M, N]) {
+      parallel m in M, n in tiles(N, 32) { y[m, n] = sum[n](x[m, n]) * f32(max[k in K](w[m, n, k])); }
+    })",
+                                {}, {"k.place = registers", "warps = 8"});
+  const jit::HostTensor w = jit::random_integers(i32, {8, 14, 52}, 1, 999, 2);
+  const jit::HostTensor x = jit::random_integers(f32, {8, 14}, 1, 9, 1);
+  const jit::HostTensor expected = jit::run(scale, jit::interpreter(), {{"x", x}, {"w", w}}).at("y");
+  for (uint64_t interleaving = 0; interleaving < 4; ++interleaving) {
+    jit::Device& device = jit::emulated(target_named("sm_90"), interleaving);
+    CHECK(inequalities(jit::run(scale, device, {{"x", x}, {"w", w}, {"y", x}}).at("y"), expected) == "");
+  }
+}
+
 }  // namespace
 }  // namespace tilec::test
