@@ -245,6 +245,8 @@ class Splitter {
     }
     if (split_.scattered) body = traded_at_once(body);
     remove_dead(body);
+    // What made an axis held may be in another launch.
+    if (!split_.in_cluster) separate_nested_sweeps(parallel);
     bool has_parts = split_.in_cluster || (!is_last && !only_merges);
     each_stmt(body, [&](const Stmt& stmt) { has_parts |= contains(domain_of(stmt), split_.axis); });
     if (has_parts) {

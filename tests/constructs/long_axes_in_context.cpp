@@ -118,5 +118,27 @@ TEST_CASE("no warp overwrites a row that another has yet to load for its own cop
   }
 }
 
+TEST_CASE("an axis that only the last launch of a split must hold is still reduced whole in the first") {
+  const Function spread = kernel(R"(
+    kernel spread(x: f16[K, A], w: f16[J, A]) -> (y: f32[A], z: f32[A]) {
+      parallel {
+        axis a in A;
+        y[a] = max[k in K, j in J](x[k, a] + dot[a](x[k, a], w[j, a]));
+        z[a] = f32(x[0, a])[a = A - 1 - a];
+      }
+    })",
+                                 {}, {"k.span = 128"});
+  const int K = 136, J = 3, A = 48;
+  const Array x = whole(f16, {K, A}, 0, 9, 1), w = whole(f16, {J, A}, 1, 3, 2);
+  const Array y = table(f32, {A}, [&](int a) {
+    double most = 0;
+    for (int k = 0; k < K; ++k) {
+      for (int j = 0; j < J; ++j) most = std::max(most, x(k, a) + sum(A, [&](int b) { return x(k, b) * w(j, b); }));
+    }
+    return most;
+  });
+  check(spread, {{"x", x}, {"w", w}}, {{"y", y}, {"z", table(f32, {A}, [&](int a) { return x(0, A - 1 - a); })}});
+}
+
 }  // namespace
 }  // namespace tilec::test
