@@ -67,11 +67,7 @@ def run_rows(names: list[str], options: argparse.Namespace) -> list[str]:
                     raise TimeoutError
                 passed = reader.recv()
             except (EOFError, TimeoutError) as failure:
-                print(
-                    "  FAILED:",
-                    "crashed" if isinstance(failure, EOFError) else "timed out",
-                    flush=True,
-                )
+                print("  FAILED:", "crashed" if isinstance(failure, EOFError) else "timed out", flush=True)
                 passed = False
             name = pending.pop(0)
             if not passed:
@@ -90,25 +86,10 @@ def main() -> int:
         help="run the rows that match any, or a section such as products; by default, all",
     )
     parser.add_argument("--list", action="store_true", help="only name the rows")
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KNOB=VALUE",
-        help="a line of every schedule",
-    )
-    parser.add_argument(
-        "--schedule",
-        action="append",
-        metavar="'KNOB=VALUE; ...'",
-        help="one contender; may be empty",
-    )
+    parser.add_argument("--set", action="append", default=[], metavar="KNOB=VALUE", help="a line of every schedule")
+    parser.add_argument("--schedule", action="append", metavar="'KNOB=VALUE; ...'", help="one contender; may be empty")
     parser.add_argument("--target", default="", help="such as sm_80; by default, the card's own")
-    parser.add_argument(
-        "--compile",
-        action="store_true",
-        help="add torch.compile as a peer, which takes some seconds",
-    )
+    parser.add_argument("--compile", action="store_true", help="add torch.compile as a peer, which takes some seconds")
     parser.add_argument("--rounds", type=int, default=15, help="bursts for each contender")
     parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each row")
     parser.add_argument("-v", "--verbose", action="store_true", help="print the schedules chosen")

@@ -76,8 +76,10 @@ void measure(const std::string& name, const Work& work) {
   int (*const launch_kernel)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
                              void**) = tilec::jit::Library("libcuda.so.1")["cuLaunchKernel"];
   const auto launch_raw = [&] {
-    launch_kernel(raw.function, raw.grid[0], 1, 1, raw.block[0], 1, 1, raw.shared_bytes, stream, raw.parameters,
-                  nullptr);
+    if (launch_kernel(raw.function, raw.grid[0], 1, 1, raw.block[0], 1, 1, raw.shared_bytes, stream, raw.parameters,
+                      nullptr) != 0) {
+      throw std::runtime_error("the driver refused the launch");
+    }
   };
   std::vector<tilec::Value> moved = arguments;
   size_t offset = 0;

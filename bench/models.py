@@ -2,9 +2,13 @@
 
 import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from problem import Case
+from attention_rows import attention
+from memory_rows import cross_entropy, layer_norm, rms_norm, swiglu
+from problem import Case, Problem
+from product_rows import gated_mlp, linear, matmul
 
 SEED = 2027
 DRAWS = 3  # for each kind of layer
@@ -29,8 +33,7 @@ MODELS = {
 }
 
 
-def drawn_cases() -> dict[str, list[Case]]:
-    """By the name of the function in rows.py that makes the problem."""
+def drawn_cases() -> dict[Callable[..., Problem], list[Case]]:
     draw = random.Random(SEED)
 
     def tokens(least: int = 1, most: int = 16384) -> int:
@@ -42,15 +45,15 @@ def drawn_cases() -> dict[str, list[Case]]:
     products: list[Case] = [(tokens(), m.width, m.width, "nt") for m in models(2 * DRAWS)]
     products += [(tokens(), m.width, m.hidden, "nt") for m in models(2 * DRAWS)]
     products += [(tokens(most=2048), m.vocabulary, m.width, "nt") for m in models(DRAWS)]
-    cases: dict[str, list[Case]] = {
-        "matmul": products,
-        "gated_mlp": [(tokens(), m.hidden, m.width) for m in models(DRAWS)],
-        "linear": [(tokens(), m.hidden, m.width) for m in models(DRAWS)],
-        "attention": [(1, m.heads, tokens(16), m.width // m.heads, "causal") for m in models(2 * DRAWS)],
-        "rms_norm": [(tokens(), m.width) for m in models(DRAWS)],
-        "layer_norm": [(tokens(), m.width) for m in models(DRAWS)],
-        "swiglu": [(tokens(), m.hidden) for m in models(DRAWS)],
-        "cross_entropy": [(tokens(most=4096), m.vocabulary) for m in models(DRAWS)],
+    cases: dict[Callable[..., Problem], list[Case]] = {
+        matmul: products,
+        gated_mlp: [(tokens(), m.hidden, m.width) for m in models(DRAWS)],
+        linear: [(tokens(), m.hidden, m.width) for m in models(DRAWS)],
+        attention: [(1, m.heads, tokens(16), m.width // m.heads, "causal") for m in models(2 * DRAWS)],
+        rms_norm: [(tokens(), m.width) for m in models(DRAWS)],
+        layer_norm: [(tokens(), m.width) for m in models(DRAWS)],
+        swiglu: [(tokens(), m.hidden) for m in models(DRAWS)],
+        cross_entropy: [(tokens(most=4096), m.vocabulary) for m in models(DRAWS)],
     }
     # A draw seldom meets either end of the range.
     products += [(count, m.hidden, m.width, "nt") for count in (1, 16384) for m in models(1)]

@@ -1,6 +1,7 @@
 """What a row of the benchmarks is made of."""
 
 import functools
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,6 +47,11 @@ class Problem:
     @property
     def own_inputs(self) -> list[Tensor]:
         return self.inputs[: len(self.inputs) - self.peer_only]
+
+
+def in_triton(name: str, **options: object) -> Peer:
+    """Triton is imported at the first call, so that the rows can be listed without it."""
+    return lambda *inputs: getattr(importlib.import_module("triton_kernels"), name)(*inputs, **options)
 
 
 def widened(peer: Peer, dtype: torch.dtype = torch.float32) -> Peer:

@@ -18,9 +18,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
+import attention_rows
 import library
+import memory_rows
 import number_formats
-import rows
+import product_rows
 import tilec
 import torch
 from problem import Problem, kernels_of
@@ -48,37 +50,41 @@ HEADS = (size(1, 4), size(8, 32, 4), size(512, 4096, 64))
 # By the file of samples that they are in.
 FAMILIES: dict[str, dict[Callable[..., Problem], tuple[Draw, ...]]] = {
     "matmul": {
-        rows.matmul: (TOKENS, size(512, 8192, 8), size(512, 8192, 8), one_of("nn", "nt")),
-        rows.linear: (TOKENS, WIDTH, WIDTH),
-        rows.gated_mlp: (TOKENS, WIDTH, WIDTH),
-        rows.grouped_matmul: (size(4, 32), size(1024, 8192), size(768, 4096, 128), size(768, 4096, 128)),
+        product_rows.matmul: (TOKENS, size(512, 8192, 8), size(512, 8192, 8), one_of("nn", "nt")),
+        product_rows.linear: (TOKENS, WIDTH, WIDTH),
+        product_rows.gated_mlp: (TOKENS, WIDTH, WIDTH),
+        product_rows.grouped_matmul: (size(4, 32), size(1024, 8192), size(768, 4096, 128), size(768, 4096, 128)),
         number_formats.batched_matmul: (size(4, 64), size(128, 1024, 8), size(128, 1024, 8), size(64, 1024, 8)),
     },
     "quantized": {
-        rows.fp8_matmul: (size(64, 8192, 16), WIDTH, WIDTH),
-        rows.int4_matmul: (size(1, 64), size(2048, 14336, 128), size(2048, 8192, 128)),
+        product_rows.fp8_matmul: (size(64, 8192, 16), WIDTH, WIDTH),
+        product_rows.int4_matmul: (size(1, 64), size(2048, 14336, 128), size(2048, 8192, 128)),
         library.quantize: (ROWS, WIDTH, one_of("activations")),
     },
-    "conv": {rows.conv2d: (size(8, 128), size(7, 56), size(64, 512, 64))},
+    "conv": {product_rows.conv2d: (size(8, 128), size(7, 56), size(64, 512, 64))},
     "attention": {
-        rows.attention: (*HEADS, one_of(64, 128), one_of("plain", "causal")),
-        rows.paged_decode: (size(1, 32), size(1024, 16384, 64)),
-        rows.linear_attention: (size(16, 128), size(512, 4096, 64), one_of(64, 128)),
+        attention_rows.attention: (*HEADS, one_of(64, 128), one_of("plain", "causal")),
+        attention_rows.paged_decode: (size(1, 32), size(1024, 16384, 64)),
+        attention_rows.linear_attention: (size(16, 128), size(512, 4096, 64), one_of(64, 128)),
     },
-    "masked_attention": {rows.masked_attention: (*HEADS, one_of(64, 128), one_of("window", "alibi", "cap"))},
-    "elementwise": {rows.add: (size(1 << 20, 1 << 26),), rows.swiglu: (ROWS, ROW), rows.transpose: (ROWS, ROW)},
+    "masked_attention": {attention_rows.masked_attention: (*HEADS, one_of(64, 128), one_of("window", "alibi", "cap"))},
+    "elementwise": {
+        memory_rows.add: (size(1 << 20, 1 << 26),),
+        memory_rows.swiglu: (ROWS, ROW),
+        memory_rows.transpose: (ROWS, ROW),
+    },
     "rows": {
-        rows.row_softmax: (size(32, 4096), size(512, 65536)),
-        rows.rms_norm: (ROWS, WIDTH),
-        rows.layer_norm: (ROWS, WIDTH),
-        rows.cross_entropy: (size(32, 2048), size(16384, 131072)),
-        rows.column_sum: (ROWS, ROW),
-        rows.row_cumsum: (size(256, 4096), ROW),
+        memory_rows.row_softmax: (size(32, 4096), size(512, 65536)),
+        memory_rows.rms_norm: (ROWS, WIDTH),
+        memory_rows.layer_norm: (ROWS, WIDTH),
+        memory_rows.cross_entropy: (size(32, 2048), size(16384, 131072)),
+        memory_rows.column_sum: (ROWS, ROW),
+        memory_rows.row_cumsum: (size(256, 4096), ROW),
     },
     "packed": {
-        rows.pack: (ROWS, ROW),
-        rows.unpack: (ROWS, ROW),
-        rows.biased_relu: (size(256, 16384, 128), size(256, 16384, 16)),
+        memory_rows.pack: (ROWS, ROW),
+        memory_rows.unpack: (ROWS, ROW),
+        memory_rows.biased_relu: (size(256, 16384, 128), size(256, 16384, 16)),
     },
     "training": {library.layer_norm_backward: (ROWS, WIDTH), library.dropout: (size(1 << 20, 1 << 26),)},
     "routing": {
@@ -89,11 +95,11 @@ FAMILIES: dict[str, dict[Callable[..., Problem], tuple[Draw, ...]]] = {
 }
 
 SEARCHED: list[Case] = [
-    (rows.matmul, (1536, 2560, 3072, "nt")),
-    (rows.matmul, (200, 6144, 4096, "nt")),
-    (rows.matmul, (5000, 3000, 1024, "nt")),
-    (rows.gated_mlp, (700, 4864, 1536)),
-    (rows.attention, (2, 16, 2048, 64, "causal")),
+    (product_rows.matmul, (1536, 2560, 3072, "nt")),
+    (product_rows.matmul, (200, 6144, 4096, "nt")),
+    (product_rows.matmul, (5000, 3000, 1024, "nt")),
+    (product_rows.gated_mlp, (700, 4864, 1536)),
+    (attention_rows.attention, (2, 16, 2048, 64, "causal")),
 ]
 
 
