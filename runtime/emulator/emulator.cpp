@@ -185,7 +185,7 @@ Program::Program(const std::string& source, Family family, const Cache& cache)
 Statistics Program::launch(const std::string& entry, std::int64_t blocks, int threads, int shared_bytes,
                            void** arguments, const std::vector<Buffer>& buffers, std::uint64_t seed) const {
   const auto* kernel = static_cast<const KernelRecord*>(dlsym(library_->handle.get(), ("emu_kernel_" + entry).c_str()));
-  if (kernel == nullptr) throw Error({}, "there is no kernel `{}`", entry);
+  if (kernel == nullptr) throw Error({}, "there is no kernel '{}'", entry);
   const bool amd = library_->family != Family::nvidia;
   const int bound = std::max(kernel->launch_bounds[0], kernel->work_group_size[1]);
   const int cluster = std::max(kernel->cluster_dims[0], 1);

@@ -193,15 +193,10 @@ void Machine::wait(Barrier& barrier, const char* instruction) {
   suspend();
 }
 
-void Machine::yield() {
-  landings_.emplace_back([thread = running_] { wake(*thread); });
-  suspend();
-}
-
 bool Machine::meet(const Meeting& meeting, Step& step, const char* instruction) {
   Thread& self = *running_;
   Warp& warp = *self.warp;
-  if ((meeting.lanes & self.bit()) == 0) fail(text("the lane is not in the mask of its own `{}`", instruction));
+  if ((meeting.lanes & self.bit()) == 0) fail(text("the lane is not in the mask of its own '{}'", instruction));
   self.meeting = meeting;
   self.step = &step;
   self.waits_at = instruction;
@@ -266,7 +261,7 @@ void Machine::report_deadlock() const {
   std::set<std::pair<int, Site>> shown;
   for (const Thread& thread : threads_) {
     if ((thread.warp->live & thread.bit()) != 0 && shown.emplace(thread.block->rank, site_of(thread)).second)
-      error = error.note(request_.locate(site_of(thread)), "{} waits at `{}`", name_of(thread), thread.waits_at);
+      error = error.note(request_.locate(site_of(thread)), "{} waits at '{}'", name_of(thread), thread.waits_at);
   }
   throw Error(error);
 }

@@ -79,7 +79,6 @@ struct Thread {
   std::vector<std::pair<std::uint8_t*, std::array<std::uint8_t, 16>>> late_stores;  // by TMA, to global memory
   std::vector<std::function<void()>> remote_arrivals;  // on their way to other blocks' mbarriers
   std::uint32_t cluster_phase = 0;
-  int failed_tests = 0;
   SharedClock passing;  // set once the named barrier at which it waits is full
 
   void land_stores();
@@ -148,8 +147,6 @@ class Machine {
   // ---- Scheduling.
 
   void wait(Barrier& barrier, const char* instruction);
-  /// Lets other threads and asynchronous operations go on.
-  void yield();
   /// Waits for the lanes to reach the same meeting. True in the last to come, which acts for all of them.
   bool meet(const Meeting& meeting, Step& step, const char* instruction);
   bool lands_early();

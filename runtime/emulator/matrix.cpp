@@ -315,7 +315,8 @@ Action decode_wgmma(Instruction& instruction) {
   }
   if (operands.size() == 1 && instruction.take("wait_group")) return await_products;
   const Form form = take_form(instruction);
-  instruction.require(instruction.take("mma_async") && form.m == 64 && form.n % 8 == 0 && form.n <= 256 &&
+  const int n_step = form.sum.is_float() || form.n <= 32 ? 8 : 16;
+  instruction.require(instruction.take("mma_async") && form.m == 64 && form.n % n_step == 0 && form.n <= 256 &&
                       form.k * form.a.bits == 256 && operands.size() >= 4 &&
                       std::cmp_equal(operands[0].size(), form.n / 2));
   const bool a_in_registers = operands[1].size() == 4;

@@ -13,19 +13,11 @@ struct Special {
   std::int64_t (*read)(Machine&, const Thread&);
 };
 
-// The emulator has no time, so its clocks stand still.
 constexpr auto specials = std::to_array<Special>({
     {"tid.x", [](Machine&, const Thread& t) -> std::int64_t { return t.index; }},
-    {"laneid", [](Machine&, const Thread& t) -> std::int64_t { return t.lane; }},
     {"ctaid.x", [](Machine&, const Thread& t) { return t.block->index; }},
     {"ntid.x", [](Machine& m, const Thread&) -> std::int64_t { return m.request().threads; }},
     {"nctaid.x", [](Machine& m, const Thread&) { return m.request().blocks; }},
-    {"cluster_ctarank", [](Machine&, const Thread& t) -> std::int64_t { return t.block->rank; }},
-    {"cluster_nctarank", [](Machine& m, const Thread&) { return std::ssize(m.blocks()) + std::int64_t{0}; }},
-    {"clusterid.x", [](Machine& m, const Thread& t) { return t.block->index / std::ssize(m.blocks()); }},
-    {"clock", nullptr},
-    {"clock64", nullptr},
-    {"globaltimer", nullptr},
 });
 
 class Reader {
@@ -46,7 +38,7 @@ class Reader {
   std::string word() {
     at_end();
     const std::string_view found = rest_.substr(0, rest_.find_first_of(" \t,;{}[]|+!@"));
-    if (found.empty()) throw Error({}, "cannot read the PTX `{}`", statement_.text);
+    if (found.empty()) throw Error({}, "cannot read the PTX '{}'", statement_.text);
     rest_.remove_prefix(found.size());
     return std::string(found);
   }
@@ -56,7 +48,7 @@ class Reader {
     do {
       locals_.push_back(word());
     } while (accept(','));
-    if (locals_.size() > Step::max_locals) throw Error({}, "too many registers in `{}`", statement_.text);
+    if (locals_.size() > Step::max_locals) throw Error({}, "too many registers in '{}'", statement_.text);
   }
 
   Value value() {
@@ -95,10 +87,9 @@ class Reader {
     if (const auto found = std::ranges::find(locals_, name); found != locals_.end())
       return {local, static_cast<int>(found - locals_.begin())};
     for (int i = 0; i < std::ssize(specials); ++i) {
-      if (name == "%%" + std::string(specials.at(i).name))
-        return {specials.at(i).read != nullptr ? special : constant, i};
+      if (name == "%%" + std::string(specials.at(i).name)) return {special, i};
     }
-    throw Error({}, "the emulator does not know the operand `{}` in `{}`", name, statement_.text);
+    throw Error({}, "the emulator does not know the operand '{}' in '{}'", name, statement_.text);
   }
 
   const AsmStatement& statement_;
@@ -160,12 +151,12 @@ Type Instruction::take_type() {
 
 void Instruction::require(bool condition) const {
   if (!condition)
-    throw Error({}, "the emulator does not know the instruction `{}` with {} operands", spelling, operands.size());
+    throw Error({}, "the emulator does not know the instruction '{}' with {} operands", spelling, operands.size());
 }
 
 std::uint64_t Step::special(int index) const { return specials.at(index).read(machine, thread); }
 
-void Step::refuse_write() const { machine.fail(text("`{}` writes what is not an output", instruction->spelling)); }
+void Step::refuse_write() const { machine.fail(text("'{}' writes what is not an output", instruction->spelling)); }
 
 SharedPlace Step::shared_place(std::uint64_t address, bool in_cluster) const {
   const auto [rank, offset] = Machine::place_at(address);
@@ -182,7 +173,7 @@ bool Step::meet_aligned() {
 bool Step::meet_whole_warp() {
   if (!meet_aligned()) return false;
   if (std::popcount(thread.warp->live) != machine.request().warp_size)
-    machine.fail(text("divergent collective: `{}` needs every lane, but some have ended", instruction->spelling));
+    machine.fail(text("divergent collective: '{}' needs every lane, but some have ended", instruction->spelling));
   return true;
 }
 
@@ -194,34 +185,20 @@ Routine::Routine(const AsmStatement& statement) {
     const std::string word = reader.word();
     if (word == ".reg") {
       reader.declare_registers();
-    } else if (word.ends_with(':')) {
-      labels_[word.substr(0, word.size() - 1)] = lines_.size();
-    } else if (word == "bra" || word == "bra.uni") {
-      line.label = reader.word();
-      lines_.push_back(std::move(line));
     } else {
       line.instruction = instruction_spelled(word, reader.operands());
       line.action = decode(line.instruction);
       lines_.push_back(std::move(line));
     }
   }
-  for (const Line& line : lines_) {
-    if (!line.action && !labels_.contains(line.label))
-      throw Error({}, "no label `{}` in `{}`", line.label, statement.text);
-  }
-  is_simple_ = lines_.size() == 1 && lines_[0].action && !lines_[0].guard;
+  is_simple_ = lines_.size() == 1 && !lines_[0].guard;
 }
 
 void Routine::run_lines(Step& step) const {
-  for (std::size_t next = 0; next < lines_.size();) {
-    const Line& line = lines_[next++];
+  for (const Line& line : lines_) {
     if (line.guard && step.get(*line.guard) == 0) continue;
     step.instruction = &line.instruction;
-    if (line.action) {
-      line.action(step);
-    } else {
-      next = labels_.at(line.label);
-    }
+    line.action(step);
   }
 }
 

@@ -167,11 +167,9 @@ class Routine {
   struct Line {
     Instruction instruction;
     std::optional<Value> guard;
-    Action action;      // empty for a branch
-    std::string label;  // that it goes to
+    Action action;
   };
   std::vector<Line> lines_;
-  std::map<std::string, std::size_t> labels_;
   bool is_simple_ = false;  // one instruction, with no guard
 };
 

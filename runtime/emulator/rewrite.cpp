@@ -176,7 +176,7 @@ class Rewriter {
         continue;
       }
       const std::string constraint = take_strings(i);
-      if (constraint.empty() || at(i) != "(") throw Error({}, "cannot read `{}`", spelling(first, end + 1));
+      if (constraint.empty() || at(i) != "(") throw Error({}, "cannot read '{}'", spelling(first, end + 1));
       const std::size_t close = find(i + 1);
       words += ", (emu_word)" + bind(statement, constraint.back(), colons == 1, spelling(i, close + 1));
       i = close + 1;

@@ -19,50 +19,43 @@ Lanes mask_of(const Step& step) {
 
 // ---- Exchanges. Unlike barriers, they do not order memory.
 
-/// Gives each lane the `value` operand of the lane that `source` names, or its own where that is negative.
+/// Gives each lane the `value` operand of the lane that `source` names.
 template <class Source>
 void exchange(Step& step, Lanes lanes, std::size_t value, const Source& source) {
   if (!step.meet(lanes)) return;
   std::array<std::uint32_t, 64> words{};
   words.fill(~0U);  // from a lane that takes no part
   each_lane(step, lanes, [&](Step& lane) { words.at(lane.thread.lane) = lane.get(value); });
-  each_lane(step, lanes, [&](Step& lane) {
-    const int from = source(lane);
-    lane.set(0, words.at(from < 0 ? lane.thread.lane : from));
-    if (lane.elements(0) > 1) lane.set(0, 1, static_cast<std::uint64_t>(from >= 0));
-  });
+  each_lane(step, lanes, [&](Step& lane) { lane.set(0, words.at(source(lane))); });
 }
 
 Action decode_shuffle(Instruction& instruction) {
-  enum Mode : std::uint8_t { up, down, butterfly, indexed };
-  const int mode = instruction.take_one_of({"up", "down", "bfly", "idx"});
-  instruction.require(mode >= 0 && instruction.take("sync") && instruction.take("b32") &&
-                      instruction.operands.size() == 5);
+  const bool is_butterfly = instruction.take("bfly");
+  instruction.require((is_butterfly || instruction.take("idx")) && instruction.take("sync") &&
+                      instruction.take("b32") && instruction.operands.size() == 5);
   return [=](Step& step) {
     exchange(step, mask_of(step), 1, [=](const Step& lane) {
       const int own = lane.thread.lane;
       const int operand = static_cast<int>(lane.get(2) & 31);
       const int segment = static_cast<int>(lane.get(3) >> 8 & 31);
       const int bound = (own & segment) | (static_cast<int>(lane.get(3) & 31) & ~segment);
-      if (mode == up) return own - operand >= bound ? own - operand : -1;
-      const int from = mode == down        ? own + operand
-                       : mode == butterfly ? own ^ operand
-                                           : (own & segment) | (operand & ~segment);
-      return from <= bound ? from : -1;
+      const int from = is_butterfly ? own ^ operand : (own & segment) | (operand & ~segment);
+      return from <= bound ? from : own;
     });
   };
 }
 
 Action decode_vote(Instruction& instruction) {
-  const int mode = instruction.take_one_of({"ballot", "any", "all"});
+  const bool is_ballot = instruction.take("ballot");
   instruction.take_type();
-  instruction.require(mode >= 0 && instruction.take("sync") && instruction.operands.size() == 3);
+  instruction.require((is_ballot || instruction.take("any")) && instruction.take("sync") &&
+                      instruction.operands.size() == 3);
   return [=](Step& step) {
     const Lanes lanes = mask_of(step);
     if (!step.meet(lanes)) return;
     Lanes votes = 0;
     each_lane(step, lanes, [&](const Step& lane) { votes |= lane.get(1) != 0 ? lane.thread.bit() : 0; });
-    if (mode > 0) votes = static_cast<Lanes>(mode == 1 ? votes != 0 : votes == (lanes & step.thread.warp->live));
+    if (!is_ballot) votes = static_cast<Lanes>(votes != 0);
     each_lane(step, lanes, [&](Step& lane) { lane.set(0, votes); });
   };
 }
@@ -165,7 +158,6 @@ Action decode_barrier(Instruction& instruction) {
 Action decode_fence(Instruction& instruction) {
   if (instruction.take("proxy")) {
     instruction.require(instruction.take("async"));
-    if (instruction.take("global")) return [](Step&) {};
     instruction.ignore({"shared::cta", "shared::cluster"});
     return [](Step& step) { step.thread.observer.proxy_fence(); };
   }
@@ -205,19 +197,10 @@ void initialize_mbarrier(Step& step, SharedPlace place) {
   step.thread.block->mbarriers[place.offset] = {.expected = static_cast<int>(count), .agent = step.machine.new_agent()};
 }
 
-// `try_wait` sleeps until it succeeds. `test_wait` may fail, until it looks like a spin that will never end.
-void await_phase(Step& step, Barrier& barrier, bool sleeps) {
-  constexpr int patience = 1000;
-  Thread& thread = step.thread;
-  const auto passed = [&] { return (barrier.phase & 1) != (step.get(2) & 1); };
-  if (!passed() && !sleeps && ++thread.failed_tests < patience) {
-    step.machine.yield();
-    step.set(0, 0);
-    return;
-  }
-  while (!passed()) step.machine.wait(barrier, step.instruction->spelling.c_str());
-  thread.failed_tests = 0;
-  thread.observer.acquire(barrier.passed);
+// `try_wait` sleeps until it succeeds.
+void await_phase(Step& step, Barrier& barrier) {
+  while ((barrier.phase & 1) == (step.get(2) & 1)) step.machine.wait(barrier, step.instruction->spelling.c_str());
+  step.thread.observer.acquire(barrier.passed);
   step.set(0, 1);
 }
 
@@ -243,30 +226,19 @@ Action decode_mbarrier(Instruction& instruction) {
   const auto place = [=](Step& step, std::size_t operand) { return step.shared_place(step.get(operand), in_cluster); };
   const std::size_t operands = instruction.operands.size();
   if (operands == 2 && instruction.take("init")) return [=](Step& step) { initialize_mbarrier(step, place(step, 0)); };
-  if (operands == 1 && instruction.take("inval")) {
-    return [=](Step& step) {
-      step.machine.access_shared(place(step, 0), 8, 8, Touch::write, step.thread, step.thread.observer.now());
-    };
-  }
-  if (const int wait = instruction.take_one_of({"test_wait", "try_wait"}); wait >= 0) {
+  if (instruction.take("try_wait")) {
     instruction.require(operands >= 3 && instruction.take("parity") && !in_cluster);
-    return [=](Step& step) { await_phase(step, mbarrier_at(step, place(step, 1)), wait == 1); };
+    return [=](Step& step) { await_phase(step, mbarrier_at(step, place(step, 1))); };
   }
   const bool expects = instruction.take("expect_tx");
-  if (instruction.take("arrive")) {
-    instruction.require(operands >= (expects ? 3 : 2));
-    return [=](Step& step) {
-      Barrier& barrier = mbarrier_at(step, place(step, 1));
-      const int number = operands > 2 ? static_cast<int>(step.get(2)) : 1;
-      if (expects) barrier.pending_bytes += number;
-      release(barrier.signal, step.thread, relaxed);
-      step.set(0, barrier.phase);
-      arrive_from(step, barrier, place(step, 1).rank, expects ? 1 : number);
-    };
-  }
-  instruction.require(operands == 2 && (expects || instruction.take("complete_tx")));
+  instruction.require(instruction.take("arrive") && operands >= (expects ? 3 : 2));
   return [=](Step& step) {
-    complete_bytes(mbarrier_at(step, place(step, 0)), static_cast<int>(step.get(1)) * std::int64_t{expects ? -1 : 1});
+    Barrier& barrier = mbarrier_at(step, place(step, 1));
+    const int number = operands > 2 ? static_cast<int>(step.get(2)) : 1;
+    if (expects) barrier.pending_bytes += number;
+    release(barrier.signal, step.thread, relaxed);
+    step.set(0, barrier.phase);
+    arrive_from(step, barrier, place(step, 1).rank, expects ? 1 : number);
   };
 }
 
@@ -301,7 +273,7 @@ Action decode_synchronization(Instruction& instruction) {
   if (name == "shfl") return decode_shuffle(instruction);
   if (name == "vote") return decode_vote(instruction);
   if (name == "bar" || name == "barrier") return decode_barrier(instruction);
-  if (name == "fence" || name == "membar") return decode_fence(instruction);
+  if (name == "fence") return decode_fence(instruction);
   if (name == "mbarrier") return decode_mbarrier(instruction);
   if (name == "trap") return [](Step& step) { step.machine.trap(); };
   if (name == "elect") {

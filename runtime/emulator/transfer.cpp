@@ -57,7 +57,7 @@ Action decode_load_or_store(Instruction& instruction, bool load) {
   };
 }
 
-Action decode_atomic(Instruction& instruction, bool returns) {
+Action decode_atomic(Instruction& instruction) {
   const Space space = take_space(instruction);
   instruction.ignore_ordering();
   instruction.ignore({"noftz"});
@@ -68,17 +68,16 @@ Action decode_atomic(Instruction& instruction, bool returns) {
     combine = combination(instruction.modifiers.back(), type);
     instruction.modifiers.pop_back();
   }
-  const std::size_t address = returns ? 1 : 0;
-  instruction.require(combine && instruction.operands.size() == address + (compares ? 3 : 2));
+  instruction.require(combine && instruction.operands.size() == (compares ? 4 : 3));
   return [=](Step& step) {
-    std::uint8_t* pointer = reach(step, space, step.get(address), type.bytes(), Touch::atomic);
+    std::uint8_t* pointer = reach(step, space, step.get(1), type.bytes(), Touch::atomic);
     std::uint64_t old = 0;
     std::memcpy(&old, pointer, type.bytes());
-    if (!compares || old == (step.get(address + 1) & type.mask())) {
+    if (!compares || old == (step.get(2) & type.mask())) {
       const std::uint64_t result = combine(old, step.get(step.operands() - 1));
       std::memcpy(pointer, &result, type.bytes());
     }
-    if (returns) step.set(0, old);
+    step.set(0, old);
   };
 }
 
@@ -87,16 +86,8 @@ std::uint64_t address_of(SharedPlace place) {
 }
 
 Action decode_address_conversion(Instruction& instruction) {
-  const bool from_generic = instruction.take("to");
-  const Space space = take_space(instruction);
-  instruction.take_type();
-  instruction.require(instruction.operands.size() == 2);
-  if (space == Space::generic) return [](Step& step) { step.set(0, step.get(1)); };
-  if (!from_generic) {
-    return [](Step& step) {
-      step.set(0, std::bit_cast<std::uint64_t>(step.machine.pointer_to(step.shared_place(step.get(1), true))));
-    };
-  }
+  instruction.require(instruction.take("to") && instruction.take("shared") && instruction.take("u64") &&
+                      instruction.operands.size() == 2);
   return [](Step& step) {
     const auto place = step.machine.place_of(std::bit_cast<const void*>(step.get(1)));
     if (!place)
@@ -122,14 +113,13 @@ void copy_async(Step& step) {
   step.thread.unsignalled_copies.push_back(token);
 }
 
-void await_copies(Step& step, std::uint64_t pending) {
-  for (const Token token : step.thread.copies.wait(pending))
+void await_copies(Step& step) {
+  for (const Token token : step.thread.copies.wait(step.get(0)))
     step.machine.history().finish(token, step.thread.observer.now());
 }
 
-void arrive_after_copies(Step& step, bool counted_in_advance) {
+void arrive_after_copies(Step& step) {
   Barrier& barrier = mbarrier_at(step, step.shared_place(step.get(0)));
-  if (!counted_in_advance) --barrier.arrived;
   step.machine.land_sometime([&machine = step.machine, &barrier, tokens = std::move(step.thread.unsignalled_copies)] {
     for (const Token token : tokens) machine.history().finish(token, end_of_phase(barrier));
     arrive_at(machine, barrier, 1);
@@ -140,17 +130,12 @@ void arrive_after_copies(Step& step, bool counted_in_advance) {
 Action decode_async_copy(Instruction& instruction) {
   const std::size_t operands = instruction.operands.size();
   if (instruction.take("commit_group")) return [](Step& step) { step.thread.copies.commit(); };
-  if (operands == 1 && instruction.take("wait_group")) return [](Step& step) { await_copies(step, step.get(0)); };
-  if (instruction.take("wait_all")) {
-    return [](Step& step) {
-      step.thread.copies.commit();
-      await_copies(step, 0);
-    };
-  }
+  if (operands == 1 && instruction.take("wait_group")) return await_copies;
   instruction.require(take_space(instruction) == Space::block);
   if (instruction.take("mbarrier")) {
-    instruction.require(instruction.take("arrive") && instruction.take("b64") && operands == 1);
-    return [counted = instruction.take("noinc")](Step& step) { arrive_after_copies(step, counted); };
+    instruction.require(instruction.take("arrive") && instruction.take("noinc") && instruction.take("b64") &&
+                        operands == 1);
+    return arrive_after_copies;
   }
   // ptxas 13.0 can make an illegal instruction of a copy that has a cache policy.
   instruction.require(!instruction.take("L2::cache_hint"));
@@ -164,7 +149,7 @@ Action decode_async_copy(Instruction& instruction) {
 Action decode_transfer(Instruction& instruction) {
   const std::string& name = instruction.name;
   if (name == "ld" || name == "st") return decode_load_or_store(instruction, name == "ld");
-  if (name == "atom" || name == "red") return decode_atomic(instruction, name == "atom");
+  if (name == "atom") return decode_atomic(instruction);
   if (name == "cvta") return decode_address_conversion(instruction);
   if (name == "cp" && instruction.take("async")) return decode_async_copy(instruction);
   // There is no cache.

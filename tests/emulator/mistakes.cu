@@ -5,12 +5,15 @@ typedef unsigned long long u64;
 #define KERNEL(name) extern "C" __global__ void __launch_bounds__(256, 1) name(int* out, int wrong)
 #define PTX(...) asm volatile(__VA_ARGS__)
 
+template <int COUNT> struct alignas(4 * COUNT) Words { int words[COUNT]; };
+
 extern __shared__ __align__(1024) int tile[];
 __device__ u32 address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 __device__ void init(u32 bar, u32 count) { PTX("mbarrier.init.shared.b64 [%0], %1;" ::"r"(bar), "r"(count)); }
 __device__ void arrive(u32 bar) { PTX("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(bar)); }
 __device__ void await(u32 bar, u32 parity) {
-  PTX("{ .reg .pred p;\nagain:\n\tmbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; }" ::"r"(bar), "r"(parity));
+  for (u32 done = 0; !done;)
+    PTX("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }" : "=r"(done) : "r"(bar), "r"(parity));
 }
 __device__ void copy(int* to, const int* from) {
   PTX("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address(to)), "l"(from));
@@ -39,7 +42,7 @@ KERNEL(write_after_write) {
 
 KERNEL(within_a_warp) {
   ((char*)tile)[threadIdx.x] = 1;
-  if (wrong) __shfl_xor_sync(~0u, 0, 1);
+  if (wrong) PTX("{ .reg .b32 a; shfl.sync.bfly.b32 a, 0, 1, 31, -1; }");
   else __syncwarp();
   out[threadIdx.x] = ((char*)tile)[threadIdx.x ^ 1];
 }
@@ -64,7 +67,7 @@ KERNEL(copy_not_awaited) {
 KERNEL(copy_awaited_too_late) {
   copy(tile + threadIdx.x, out);
   if (wrong) __syncthreads();
-  PTX("cp.async.wait_all;");
+  PTX("cp.async.commit_group; cp.async.wait_group 0;");
   if (!wrong) __syncthreads();
   out[1 + threadIdx.x] = tile[127 - threadIdx.x];
 }
@@ -74,8 +77,8 @@ KERNEL(copy_behind_mbarrier) {
   if (threadIdx.x == 0) init(bar, 128);
   __syncthreads();
   copy(tile + threadIdx.x, out);
-  if (!wrong) PTX("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(bar));
-  arrive(bar);
+  if (wrong) arrive(bar);
+  else PTX("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(bar));
   await(bar, 0);
   out[1 + threadIdx.x] = tile[127 - threadIdx.x];
 }
@@ -105,8 +108,8 @@ KERNEL(too_many_registers) {
 
 KERNEL(stray_global) { out[255 + wrong] = 0; }
 KERNEL(stray_shared) { tile[1023 + wrong] = 0; }
-KERNEL(misaligned_global) { *(int4*)(out + wrong) = int4{}; }
-KERNEL(misaligned_shared) { *(int2*)(tile + wrong) = int2{}; }
+KERNEL(misaligned_global) { *(Words<4>*)(out + wrong) = Words<4>{}; }
+KERNEL(misaligned_shared) { *(Words<2>*)(tile + wrong) = Words<2>{}; }
 KERNEL(divides) { out[0] = 1 / (1 - wrong); }
 KERNEL(traps) { if (wrong) __trap(); }
 KERNEL(unknown_instruction) { if (wrong) PTX("fence.sideways;"); }
@@ -147,6 +150,10 @@ __device__ void product(float* d, const u32* a) {
       "wgmma.commit_group.sync.aligned;"
       : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(u64(8 << 16 | address(tile) >> 4)));
+}
+
+KERNEL(wgmma_odd_integer_columns) {
+  if (wrong) PTX("wgmma.mma_async.sync.aligned.m64n40k32.s32.s8.s8 {_,_,_,_,_,_,_,_,_,_,_,_,_,_,_,_,_,_,_,_}, 0, 0, 0;");
 }
 
 enum Slip { none, unfenced_registers, unfenced_memory, early_result, early_operand, early_refill, idle_warp };

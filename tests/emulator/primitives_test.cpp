@@ -223,17 +223,21 @@ TEST_CASE("the portable primitives agree on both vendors") {
   }
 }
 
-TEST_CASE("PTX that only hand-written kernels use") {
+TEST_CASE("arithmetic in PTX, as a function's @cuda form may use") {
   const Program program = load("instructions.cu");
   for (const Scalar type : {Scalar::f8e4m3, Scalar::f8e5m2}) check_rounding(program, type);
-  std::vector<std::uint32_t> out(9);
+  std::vector<std::uint32_t> out(5);
   launch(program, "bits", {}, {buffer_of(out)}, out.data());
-  CHECK(out ==
-        std::vector<std::uint32_t>{0xFF005511, 0x0F0F33F0, 0x3F802000, 0x44004200, 0x7BFF, 4, 17, 0xAAAAAAAA, 7});
+  CHECK(out == std::vector<std::uint32_t>{0xFF005511, 0x0F0F33F0, 0x3F802000, 0x44004200, 0x7BFF});
+}
+
+TEST_CASE("the blocks of a cluster read each other's shared memory") {
+  const Program program = load("instructions.cu");
+  std::vector<std::uint32_t> out(4);
   CHECK_THROWS_WITH(launch(program, "neighbours", {3}, {}), says("3 blocks do not make clusters of 2"));
   for (int seed = 0; seed < seeds; ++seed) {
     launch(program, "neighbours", {4, 1, 4, seed}, {buffer_of(out)}, out.data());
-    CHECK(std::vector(out.begin(), out.begin() + 4) == std::vector<std::uint32_t>{1, 0, 3, 2});
+    CHECK(out == std::vector<std::uint32_t>{1, 0, 3, 2});
   }
 }
 

@@ -36,9 +36,10 @@ TEST_CASE("each mistake is reported under every seed, and its mended form never 
       {"misaligned_global", "is not a multiple of 16"},
       {"misaligned_shared", "shared offset 4 is not a multiple of 8"},
       {"divides", "division by zero"},
-      {"unknown_instruction", "does not know the instruction `fence.sideways`"},
+      {"unknown_instruction", "does not know the instruction 'fence.sideways'"},
       {"store_outlives_block", "ends before the wait for a TMA store"},
       {"load_outlives_block", "ends while the mbarrier at offset 0 expects bytes"},
+      {"wgmma_odd_integer_columns", "does not know the instruction 'wgmma"},
       {"wgmma_unfenced_registers", "no wgmma.fence"},
       {"wgmma_unfenced_memory", "no proxy fence orders this wgmma read"},
       {"wgmma_early_result", "an accumulator is used before the wait"},
@@ -119,7 +120,7 @@ TEST_CASE("each family's banks serve their own groups of lanes together") {
 }
 
 TEST_CASE("launches and sources that no GPU would take are refused") {
-  CHECK_THROWS_WITH(launch(mistakes(), "absent", {}, {}), says("there is no kernel `absent`"));
+  CHECK_THROWS_WITH(launch(mistakes(), "absent", {}, {}), says("there is no kernel 'absent'"));
   CHECK_THROWS_WITH(launch(mistakes(), "traps", {.threads = 288}, {}), says("1 to 256 threads, not 288"));
   CHECK_THROWS_WITH(launch(mistakes(), "traps", {.shared_bytes = 228 << 10}, {}), says("shared bytes"));
   CHECK_THROWS_WITH(Program("\nint x = y;", Family::nvidia), says("kernel.cu:2"));

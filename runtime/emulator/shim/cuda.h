@@ -14,17 +14,8 @@ struct emu_dim3 {
 #define blockDim (emu_dim3{EMU_SPECIAL("%%ntid.x"), 1, 1})
 #define gridDim (emu_dim3{EMU_SPECIAL("%%nctaid.x"), 1, 1})
 
-#define EMU_VECTORS(name, T)                         \
-  struct alignas(2 * sizeof(T)) name##2 { T x, y; }; \
-  struct alignas(4 * sizeof(T)) name##4 { T x, y, z, w; };
-EMU_VECTORS(int, int);
-EMU_VECTORS(uint, unsigned);
-EMU_VECTORS(float, float);
-
 inline void __syncthreads() { asm("bar.sync 0;"); }
 inline void __syncwarp(unsigned mask = ~0u) { asm("bar.warp.sync %0;" ::"r"(mask)); }
-inline void __threadfence() { asm("fence.sc.gpu;"); }
-inline void __threadfence_system() { asm("fence.sc.sys;"); }
 inline void __trap() { asm("trap;"); }
 
 inline unsigned long __cvta_generic_to_shared(const void* pointer) {
@@ -33,31 +24,6 @@ inline unsigned long __cvta_generic_to_shared(const void* pointer) {
   return address;
 }
 extern "C" void* __cvta_shared_to_generic(unsigned long address);  // a hook, as every shared access calls it
-inline unsigned long __cvta_generic_to_global(const void* pointer) { return (unsigned long)pointer; }
-template <class T>
-T __ldg(const T* pointer) {
-  return *pointer;
-}
-
-#define EMU_SHUFFLE(name, mode)                                                                         \
-  template <class T>                                                                                    \
-  T name(unsigned mask, T value, int lane) {                                                            \
-    struct Words {                                                                                      \
-      unsigned at[sizeof(T) / 4];                                                                       \
-    } words = __builtin_bit_cast(Words, value);                                                         \
-    for (unsigned& word : words.at) asm("shfl.sync." mode ", %2;" : "+r"(word) : "r"(lane), "r"(mask)); \
-    return __builtin_bit_cast(T, words);                                                                \
-  }
-EMU_SHUFFLE(__shfl_sync, "idx.b32 %0, %0, %1, 31");
-EMU_SHUFFLE(__shfl_xor_sync, "bfly.b32 %0, %0, %1, 31");
-EMU_SHUFFLE(__shfl_down_sync, "down.b32 %0, %0, %1, 31");
-EMU_SHUFFLE(__shfl_up_sync, "up.b32 %0, %0, %1, 0");
-inline unsigned __ballot_sync(unsigned mask, int condition) {
-  asm("vote.sync.ballot.b32 %0, %1, %0;" : "+r"(mask) : "r"(condition));
-  return mask;
-}
-inline int __any_sync(unsigned mask, int condition) { return __ballot_sync(mask, condition) != 0; }
-inline int __all_sync(unsigned mask, int condition) { return __ballot_sync(mask, !condition) == 0; }
 
 #define EMU_ATOMIC(name, T, c, operation)                                  \
   inline T name(T* pointer, T value) {                                     \
@@ -99,6 +65,11 @@ double fma(double, double, double);
 }
 inline float rsqrtf(float x) { return 1 / sqrt(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
+
+// The intrinsics that a function's @cuda form is likely to use.
+inline float __saturatef(float x) { return x > 0 ? fminf(x, 1) : 0; }
+#define __fdividef __fdiv_rn
+#define __powf powf
 #define __expf expf
 #define __logf logf
 #define __log2f log2f
