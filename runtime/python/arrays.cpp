@@ -143,11 +143,7 @@ class Torch final : public ArrayLibrary {
     const nb::object table = nb::getattr(torch.attr("Tensor"), "__dlpack_c_exchange_api__", nb::none());
     if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") == 0) return;
     const auto* exchange = static_cast<DLPackExchangeAPI*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
-    if (exchange->header.version.major != DLPACK_MAJOR_VERSION) return;
-    exchange_ = exchange;
-    const nb::object core = torch.attr("_C");
-    empty_on_gpu_ = kept(nb::getattr(core.attr("_dynamo").attr("guards"), "_empty_strided_cuda", nb::none()));
-    current_gpu_ = kept(nb::getattr(core, "_cuda_getDevice", nb::none()));
+    if (exchange->header.version.major == DLPACK_MAJOR_VERSION) exchange_ = exchange;
   }
 
   void admit(nb::handle array, const std::string& name, bool written) const override {
@@ -155,7 +151,7 @@ class Torch final : public ArrayLibrary {
       throw Error({}, "'{}' requires a gradient, which this call would lose", name)
           .help("give tilec.torch_operator a backward kernel, or use detach() or torch.no_grad()");
     }
-    if (nb::cast<int>(forward_ad_.attr(level_)) >= 0 && holds(torch_.attr("_C").attr("_is_fwd_grad_enabled")())) {
+    if (nb::cast<int>(forward_ad_.attr(level_)) >= 0 && holds(core_.attr("_is_fwd_grad_enabled")())) {
       throw Error({}, "'{}' may carry a forward-mode gradient, which this call would lose", name);
     }
     // Autograd must notice a change to a tensor that it has saved.
@@ -184,25 +180,21 @@ class Torch final : public ArrayLibrary {
   nb::object allocate(nb::handle like, const jit::TensorView& view, const std::string& /*name*/) const override {
     nb::handle& dtype = dtypes_[view.type];
     if (!dtype) dtype = kept(torch_.attr(dtype_name(view.type)));
-    // As torch.compile's own code allocates, which skips the dispatcher and takes half the time.
-    if (view.device != jit::TensorView::host && is_direct(like) && !empty_on_gpu_.is_none() &&
-        nb::cast<int>(current_gpu_()) == view.device)
-      return empty_on_gpu_(shape_of(view), tuple_of(view.strides, view.rank), dtype);
-    // PyTorch parses bare sizes a third faster than a tuple and a keyword.
-    if (view.rank == 0 || !nb::getattr(like, dtype_).is(dtype))
-      return like.attr(new_empty_)(shape_of(view), "dtype"_a = dtype);
-    nb::object array = nb::steal(PyObject_CallObject(nb::getattr(like, new_empty_).ptr(), shape_of(view).ptr()));
-    if (!array) throw nb::python_error();
-    return array;
+    // torch.compile's own allocation takes half the time, but makes only plain tensors on the current GPU.
+    if (view.device != jit::TensorView::host && is_plain(like) &&
+        nb::cast<int>(core_.attr(current_gpu_)()) == view.device)
+      return guards_.attr(empty_on_gpu_)(shape_of(view), tuple_of(view.strides, view.rank), dtype);
+    return like.attr("new_empty")(shape_of(view), "dtype"_a = dtype);
   }
 
   bool shares_its_stream() const override { return true; }
 
  private:
   /// A subclass may keep its data elsewhere, or have none, and is asked in Python.
+  bool is_plain(nb::handle array) const { return array.type().is(tensor_) || array.type().is(parameter_); }
+
   bool is_direct(nb::handle array) const {
-    return exchange_ != nullptr && exchange_->dltensor_from_py_object_no_sync != nullptr &&
-           (array.type().is(tensor_) || array.type().is(parameter_));
+    return exchange_ != nullptr && exchange_->dltensor_from_py_object_no_sync != nullptr && is_plain(array);
   }
 
   DLTensor describe(nb::handle array) const {
@@ -213,7 +205,8 @@ class Torch final : public ArrayLibrary {
 
   nb::handle torch_;
   const DLPackExchangeAPI* exchange_ = nullptr;  // from PyTorch 2.11 on
-  nb::handle empty_on_gpu_, current_gpu_;        // with it
+  nb::handle core_ = kept(torch_.attr("_C"));
+  nb::handle guards_ = kept(core_.attr("_dynamo").attr("guards"));
   DLDeviceType gpu_kind_ = torch_.attr("version").attr("hip").is_none() ? kDLCUDA : kDLROCM;
   nb::handle tensor_ = kept(torch_.attr("Tensor"));
   nb::handle parameter_ = kept(torch_.attr("nn").attr("Parameter"));
@@ -221,7 +214,8 @@ class Torch final : public ArrayLibrary {
   nb::handle forward_ad_ = kept(torch_.attr("autograd").attr("forward_ad"));
   nb::handle increment_version_ = kept(torch_.attr("autograd").attr("graph").attr("increment_version"));
   nb::handle requires_grad_ = interned("requires_grad"), level_ = interned("_current_level"),
-             is_neg_ = interned("is_neg"), dtype_ = interned("dtype"), new_empty_ = interned("new_empty");
+             is_neg_ = interned("is_neg"), current_gpu_ = interned("_cuda_getDevice"),
+             empty_on_gpu_ = interned("_empty_strided_cuda");
   mutable std::unordered_map<Scalar, nb::handle> dtypes_;
 };
 

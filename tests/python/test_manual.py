@@ -58,7 +58,8 @@ class Manual(unittest.TestCase):
         import torch
 
         a, b = torch.ones(2, 3, requires_grad=True), torch.ones(3, 4)
-        self.follow("docs/python.md", 1, tilec=tilec, torch=torch, a=a, b=b)
+        with torch.compiler.set_stance(force_backend="aot_eager"):  # Inductor would spend long on C++ for the sum
+            self.follow("docs/python.md", 1, tilec=tilec, torch=torch, a=a, b=b)
         self.assertEqual(a.grad.tolist(), [[4] * 3] * 2)
 
     def test_tuning_gets_as_far_as_the_host_allows(self):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import tilec
 
-STAND_IN = Path(tilec.__file__).parents[2] / "bin" / "stand-in-hip"
+STAND_IN = Path(tilec.__file__).parents[2] / "bin" / "stand-in-hip" / "libamdhip64.so.7"
 ROCM = 10
 
 
@@ -19,7 +19,7 @@ class RocmArray:
 
     def __init__(self, values):
         memory = ctypes.POINTER(ctypes.c_float)()
-        hip = ctypes.CDLL(str(STAND_IN / "libamdhip64.so.7"))
+        hip = ctypes.CDLL(str(STAND_IN))
         hip.hipMallocFromPoolAsync(ctypes.byref(memory), ctypes.c_size_t(4 * len(values)))
         self.values = np.ctypeslib.as_array(memory, (len(values),))
         self.values[:] = values
@@ -41,7 +41,8 @@ class RocmArray:
 @unittest.skipUnless(STAND_IN.exists(), "the tests' stand-in for HIP is not built")
 class Rocm(unittest.TestCase):
     def test_arrays_run_on_their_card_and_stream(self):
-        card = {"LD_LIBRARY_PATH": str(STAND_IN), "CUDA_VISIBLE_DEVICES": "", "ARCHITECTURE": "gfx1100", "TRACE": "1"}
+        card = {"CUDA_VISIBLE_DEVICES": "", "ARCHITECTURE": "gfx1100", "TRACE": "1"}
+        card["LD_LIBRARY_PATH"] = str(STAND_IN.parent)
         # Python's own search path would otherwise come first, and ROCm's libraries may be on it.
         command = ["/lib64/ld-linux-x86-64.so.2", "--inhibit-rpath", "", sys.executable, __file__]
         ran = subprocess.run(command, env=os.environ | card, capture_output=True, text=True, check=False)

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import runpy
 import unittest
@@ -56,6 +57,30 @@ class Tensors(Case):
         c = tilec.load(SAMPLES / "matmul.tile").matmul(a, b)
         torch.testing.assert_close(c, (a.double() @ b.double()).bfloat16())
 
+    def test_a_new_output_is_a_tensor_like_any_other(self):
+        x = normal(0, 4)
+        total = tilec.compile("kernel k(x: f32[N]) -> (y: f64[]) { parallel { y[] = sum[n in N](f64(x[n])); } }").k
+        for made, shape, dtype in [
+            (KERNELS.odd(normal(5, 4), 2), (5, 5, 8), torch.int32),
+            (KERNELS.odd(x, 2), (2, 0, 8), torch.int32),
+            (total(normal(3)), (), torch.float64),
+        ]:
+            self.assertEqual((type(made), made.shape, made.dtype, made.device), (torch.Tensor, shape, dtype, x.device))
+            self.assertTrue(made.is_contiguous())
+            self.assertEqual(made.resize_(1000).numel(), 1000)
+        with torch.inference_mode():
+            self.assertTrue(total(normal(3)).is_inference())
+
+    @needs_gpu
+    def test_a_new_output_comes_from_pytorchs_pool_and_goes_back(self):
+        x = normal(1 << 16)
+        gc.collect()
+        before = torch.cuda.memory_allocated()
+        y = ADD(x, x)
+        self.assertEqual(torch.cuda.memory_allocated() - before, y.nbytes)
+        del y
+        self.assertEqual(torch.cuda.memory_allocated(), before)
+
     def test_out_is_written_where_it_lies(self):
         x, whole = normal(5), torch.zeros(10, device=DEVICE)
         ADD(x, x, out=whole[1::2])
@@ -66,7 +91,8 @@ class Tensors(Case):
             pass
 
         x = normal(5)
-        self.assertEqual(ADD(x.as_subclass(Marked), x).tolist(), (2 * x).tolist())
+        y = ADD(x.as_subclass(Marked), x)
+        self.assertEqual((type(y), y.tolist()), (Marked, (2 * x).tolist()))
 
     def test_a_tensor_whose_memory_is_not_its_values_is_refused(self):
         x = normal(4)
@@ -185,6 +211,11 @@ class Compiled(Case):
             expected = torch.autograd.grad(torch.matmul(*inputs).sin().sum(), inputs)
             torch.testing.assert_close(torch.autograd.grad(compiled(*inputs), inputs), expected)
         self.assertEqual(counter.frame_count, 1)
+
+    @needs_gpu
+    def test_inductor_calls_an_operator(self):
+        a, b = normal(3, 5), normal(5, 2)
+        torch.testing.assert_close(torch.compile(lambda a, b: matmul(a, b), fullgraph=True)(a, b), a @ b)
 
     def test_computed_shapes_are_traced(self):
         odd = tilec.torch_operator("test::odd", KERNELS.odd, z=True)
