@@ -150,6 +150,7 @@ std::string Candidates::reproducer(std::span<const Value> arguments, const Setti
     if (view != nullptr && !slot.is_output) words.push_back(binding_like(slot.name, *view));
     if (view != nullptr && slot.is_output && slot.is_optional) words.push_back(slot.name + "=on");
     if (const auto* whole = std::get_if<int64_t>(&arguments[i])) words.push_back(text("{}={}", slot.name, *whole));
+    if (const auto* whole = std::get_if<uint64_t>(&arguments[i])) words.push_back(text("{}={}", slot.name, *whole));
     if (const auto* real = std::get_if<double>(&arguments[i])) words.push_back(text("{}={}", slot.name, *real));
   }
   return save_reproducer(function_.module().sources(), words, failure);

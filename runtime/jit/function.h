@@ -11,7 +11,7 @@
 namespace tilec::jit {
 
 /// One argument. With no value, an optional tensor is absent and a scalar takes its default.
-using Value = std::variant<std::monostate, TensorView, int64_t, double>;
+using Value = std::variant<std::monostate, TensorView, int64_t, double, uint64_t>;
 
 struct Options {
   std::map<std::string, std::string> defines;  // `-D NAME=VALUE`

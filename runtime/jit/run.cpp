@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tree/overloaded.h"
+
 namespace tilec::jit {
 
 std::vector<Value> host_values(const Declaration& declaration, const HostArguments& arguments) {
@@ -10,10 +12,10 @@ std::vector<Value> host_values(const Declaration& declaration, const HostArgumen
   for (const auto& [name, argument] : arguments) {
     const auto slot = std::ranges::find(declaration.slots, name, &Declaration::Slot::name);
     if (slot == declaration.slots.end()) throw Error({}, "'{}' has no argument '{}'", declaration.name, name);
-    Value& value = values[slot - declaration.slots.begin()];
-    if (const auto* tensor = std::get_if<HostTensor>(&argument)) value = tensor->view();
-    if (const auto* whole = std::get_if<int64_t>(&argument)) value = *whole;
-    if (const auto* real = std::get_if<double>(&argument)) value = *real;
+    values[slot - declaration.slots.begin()] =
+        std::visit(Overloaded{[](const HostTensor& tensor) { return Value(tensor.view()); },
+                              [](auto number) { return Value(number); }},
+                   argument);
   }
   return values;
 }

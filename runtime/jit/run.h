@@ -10,7 +10,7 @@
 
 namespace tilec::jit {
 
-using HostValue = std::variant<HostTensor, int64_t, double>;
+using HostValue = std::variant<HostTensor, int64_t, double, uint64_t>;
 using HostArguments = std::map<std::string, HostValue>;
 using Results = std::map<std::string, HostTensor>;
 

@@ -79,11 +79,14 @@ void check_view(const Formal& tensor, const TensorView* view, const Device& devi
 Number number_for(const Formal& scalar, const Value& value) {
   const Scalar type = scalar.type;
   const std::string& name = scalar.name;
-  if (const auto* whole = std::get_if<int64_t>(&value)) {
-    const Number number = convert(Scalar::i64, type, {.i = *whole});
-    if (is_float(type) || number.i == *whole) return number;
-    throw Error(scalar.where, "'{}' is {}, which cannot hold {}", name, name_of(type), *whole);
-  }
+  const auto from_integer = [&](Scalar given, auto whole) {
+    const Number number = convert(given, type, {.i = static_cast<int64_t>(whole)});
+    // A u64 also takes a negative number's bits, as a seed often is.
+    if (is_float(type) || type == Scalar::u64 || std::cmp_equal(number.i, whole)) return number;
+    throw Error(scalar.where, "'{}' is {}, which cannot hold {}", name, name_of(type), whole);
+  };
+  if (const auto* whole = std::get_if<int64_t>(&value)) return from_integer(Scalar::i64, *whole);
+  if (const auto* whole = std::get_if<uint64_t>(&value)) return from_integer(Scalar::u64, *whole);
   if (const auto* real = std::get_if<double>(&value)) {
     if (is_float(type)) return convert(Scalar::f64, type, {.f = *real});
     throw Error(scalar.where, "'{}' is {}, but was given the float {}", name, name_of(type), *real);

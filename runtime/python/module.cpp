@@ -27,7 +27,7 @@ jit::Value scalar_from(nb::handle value, const std::string& name) {
   if (int64_t whole = 0; PyIndex_Check(value.ptr()) != 0) {
     const nb::int_ index(value);
     if (nb::try_cast(index, whole)) return whole;
-    if (uint64_t large = 0; nb::try_cast(index, large)) return static_cast<int64_t>(large);  // a u64 goes by its bits
+    if (uint64_t large = 0; nb::try_cast(index, large)) return large;
   }
   if (double real = 0; nb::try_cast(value, real)) return real;
   throw nb::type_error(text("'{}' must be a number, not {}", name, nb::inst_name(value).c_str()).c_str());

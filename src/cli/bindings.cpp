@@ -19,7 +19,7 @@ std::optional<Number> parse(std::string_view spelling) {
 jit::HostValue scalar_from(const std::string& name, const std::string& value) {
   if (value == "true" || value == "false") return int64_t{value == "true" ? 1 : 0};
   if (const auto whole = parse<int64_t>(value)) return *whole;
-  if (const auto large = parse<uint64_t>(value)) return static_cast<int64_t>(*large);  // a u64 goes by its bits
+  if (const auto large = parse<uint64_t>(value)) return *large;
   if (const auto real = parse<double>(value)) return *real;
   throw UsageError(Error({}, "'{}' is a scalar, and '{}' is not a number, true or false", name, value));
 }

@@ -9,6 +9,7 @@
 
 #include "jit/reproducer.h"
 #include "jit/system.h"
+#include "tree/overloaded.h"
 
 namespace tilec::cli {
 namespace {
@@ -26,9 +27,10 @@ bool has_parameter(const ParsedModule& module, const std::string& name) {
 }
 
 std::string stand_in(const std::string& name, const jit::HostValue& value) {
-  if (const auto* tensor = std::get_if<jit::HostTensor>(&value)) return jit::binding_like(name, tensor->view());
-  const auto* real = std::get_if<double>(&value);
-  return real != nullptr ? text("{}={:#}", name, *real) : text("{}={}", name, std::get<int64_t>(value));
+  return std::visit(Overloaded{[&](const jit::HostTensor& tensor) { return jit::binding_like(name, tensor.view()); },
+                               [&](double real) { return text("{}={:#}", name, real); },
+                               [&](auto whole) { return text("{}={}", name, whole); }},
+                    value);
 }
 
 /// Looks a name up, and blames the command line if that fails.

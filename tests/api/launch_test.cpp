@@ -51,6 +51,18 @@ TEST_CASE("numbers, defaults, optional tensors and options reach the kernel") {
   CHECK(y == 203);
 }
 
+TEST_CASE("an unsigned number keeps its value") {
+  const Module module = Module::from_source("kernel k<T = f32>(x: T) -> (y: f64[]) { parallel { y[] = f64(x); } }");
+  double y = 0;
+  const std::vector<Value> arguments{uint64_t{1} << 63, TensorView(&y, Type::f64, {}, host)};
+  for (const char* type : {"f32", "u64"}) {
+    module.kernel("k", {.defines = {{"T", type}}}).launch(arguments);
+    CHECK(std::exchange(y, 0) == 0x1p63);
+  }
+  CHECK_THROWS_WITH(module.kernel("k", {.defines = {{"T", "i64"}}}).launch(arguments),
+                    Contains("'x' is i64, which cannot hold 9223372036854775808"));
+}
+
 TEST_CASE("every Type is the language's type of that name") {
   const Function copy = Module::from_file("samples/elementwise.tile").kernel("add");
   const std::array names{"bool",   "i8",     "u8",         "i16",        "u16",    "i32", "u32",  "i64", "u64",

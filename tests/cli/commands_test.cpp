@@ -141,6 +141,7 @@ TEST_CASE("run makes up what it is not given") {
   const auto run = [&](const std::string& arguments) { return folder.succeed("run k.tile --device cpu " + arguments); };
   CHECK(run("N=2 at=range:7:8 gain=1.5") == "y: f32[2] = [10.5, 10.5]\n");
   CHECK(run("N=2 at=sorted:-3:N") == "y: f32[2] = [-3, 2]\n");
+  CHECK(run("N=1 at=range:1:2 gain=9223372036854775808") == Contains("= [9.22"));
   CHECK(run("N=1 bias=on D=5") == "y: f32[1] = [5]\n");
   CHECK(run("N=9") == run("N=9 --seed 0"));
   CHECK(run("N=9") != run("N=9 --seed 1"));
@@ -202,23 +203,24 @@ TEST_SUITE("compiled") {
 
   TEST_CASE("--check says where a device and the interpreter differ") {
     const Workspace folder;
-    folder.write("k.tile", R"(@cuda("x + 1.0f") fn same(x: f32) -> f32 { return x; }
-      kernel k() -> (y: f32[5]) { parallel n in tiles(5) { y[n] = n == 3 ? same(f32(n)) : 0; } })");
+    folder.write("k.tile", R"(@cuda("x + __saturatef(x)") fn same(x : f32) -> f32 { return x; }
+    kernel k() -> (y : f32[5]){parallel n in tiles(5){y[n] = n == 3 ? same(f32(n)) : 0;
+  }
+})");
     check_fails(folder, "run k.tile --device emulate:sm_80 --check", 1, "1 of 5 elements differ");
-    check_fails(folder, "run k.tile --device emulate:sm_80 --check", 1, "[3] is 4, not 3");
-    CHECK(folder.succeed("run samples/rows.tile -k rms_norm M=5 N=70 --device emulate:sm_90 --check") ==
-          Contains("agrees"));
-  }
+check_fails(folder, "run k.tile --device emulate:sm_80 --check", 1, "[3] is 4, not 3");
+CHECK(folder.succeed("run samples/rows.tile -k rms_norm M=5 N=70 --device emulate:sm_90 --check") ==
+      Contains("agrees"));
+}  // namespace
 
-  TEST_CASE("run and bench use the GPU" * doctest::skip(jit::gpu_count() == 0)) {
-    const Workspace folder;
-    const std::string matmul = " samples/matmul.tile -k matmul M=200 N=264 K=136 --check";
-    CHECK(folder.succeed("run" + matmul) == Contains("on gpu agrees"));
-    CHECK(folder.succeed("bench --target sm_80" + matmul) == Contains("% of the roofline"));
-    check_fails(folder, "run samples/elementwise.tile -k embedding V=4 D=8 N=8 ids=range:4:5", 1,
-                "elementwise.tile:21:");
-  }
+TEST_CASE("run and bench use the GPU" * doctest::skip(jit::gpu_count() == 0)) {
+  const Workspace folder;
+  const std::string matmul = " samples/matmul.tile -k matmul M=200 N=264 K=136 --check";
+  CHECK(folder.succeed("run" + matmul) == Contains("on gpu agrees"));
+  CHECK(folder.succeed("bench --target sm_80" + matmul) == Contains("% of the roofline"));
+  check_fails(folder, "run samples/elementwise.tile -k embedding V=4 D=8 N=8 ids=range:4:5", 1, "elementwise.tile:21:");
 }
+}  // namespace tilec::test
 
 }  // namespace
 }  // namespace tilec::test

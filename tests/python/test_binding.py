@@ -60,6 +60,13 @@ class Binding(unittest.TestCase):
         self.assertEqual(kernel(gain=np.float32(0.5), x=x, F="abs").tolist(), [0.5, 1])
         self.assertEqual([result.tolist() for result in kernel(x, count=True)], [[1, 0], 2])
 
+    def test_a_large_integer_keeps_its_value(self):
+        kernel = tilec.compile("kernel k<T = f32>(x: T) -> (y: f64[]) { parallel { y[] = f64(x); } }").k
+        for value, kind in (2**63, "f32"), (2**63, "u64"), (-(2**63), "i64"), (2**70, "f32"):
+            self.assertEqual(kernel(value, T=kind), float(value))
+        with self.assertRaisesRegex(tilec.Error, f"'x' is i64, which cannot hold {2**63}"):
+            kernel(2**63, T="i64")
+
     def test_a_schedule_reaches_the_kernel(self):
         kernel = tilec.compile("kernel k(N: index) -> (y: i64[N]) { parallel n in tiles(N) { y[n] = n.start; } }").k
         self.assertEqual(kernel.using(["n.tile=2"])(5).tolist(), [0, 0, 2, 2, 4])

@@ -60,13 +60,16 @@ struct TensorView {
 
 /// One argument: a TensorView, a DLTensor, a number, or `{}` for an absent optional tensor or a scalar's default.
 class Value {
+  template <class Number>
+  using Widest = std::conditional_t<std::is_floating_point_v<Number>, double,
+                                    std::conditional_t<std::is_signed_v<Number>, std::int64_t, std::uint64_t>>;
+
  public:
   Value() = default;
   Value(const TensorView& view) : held_(view) {}
 
   template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
-  Value(Number number)
-      : held_(static_cast<std::conditional_t<std::is_integral_v<Number>, std::int64_t, double>>(number)) {}
+  Value(Number number) : held_(static_cast<Widest<Number>>(number)) {}
 
   /// Only points to the DLTensor, which must last until `launch` returns.
   template <class DLTensor, class = decltype(DLTensor::byte_offset), class = decltype(DLTensor::dtype)>
@@ -74,7 +77,7 @@ class Value {
 
  private:
   friend class Function;
-  std::variant<std::monostate, TensorView, const void*, std::int64_t, double> held_;
+  std::variant<std::monostate, TensorView, const void*, std::int64_t, double, std::uint64_t> held_;
 };
 
 struct Options {
