@@ -25,7 +25,9 @@ class Any(unittest.TestCase):
         self.assertEqual(subprocess.check_output([sys.executable, "-c", probe], text=True), "set()\n")
 
     def test_the_sample_runs_from_another_folder(self):
-        printed = subprocess.check_output([sys.executable, SAMPLES / "python" / "with_numpy.py"], cwd="/", text=True)
+        environment = os.environ | {"PYTHONPATH": str(Path(tilec.__file__).parents[1])}
+        command = [sys.executable, SAMPLES / "python" / "with_numpy.py"]
+        printed = subprocess.check_output(command, cwd="/", env=environment, text=True)
         self.assertEqual(printed, "[[5.0, 14.0], [14.0, 50.0]]\n")
 
     def test_an_unknown_library_from_before_versions_needs_only_out(self):
