@@ -7,7 +7,7 @@ else()
   add_compile_options(-O1)
 endif()
 
-add_library(tilec_test_main STATIC main.cpp)
+add_library(tilec_test_main STATIC host.cpp main.cpp)
 target_link_libraries(tilec_test_main PUBLIC tilec_common doctest::doctest)
 target_include_directories(tilec_test_main PUBLIC .)
 target_compile_definitions(tilec_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
@@ -134,7 +134,6 @@ target_link_libraries(bench_interface PRIVATE tilec_jit)
 set_target_properties(bench_interface PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 add_dependencies(test_cli tilec)
-target_compile_definitions(test_cli PRIVATE TILEC_PROGRAM="$<TARGET_FILE:tilec>")
 
 if(TILEC_SANITIZERS)  # their dlopen ignores the caller's own run path, by which HIPRTC finds its parts
   get_property(tests DIRECTORY PROPERTY TESTS)

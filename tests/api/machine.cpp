@@ -3,19 +3,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <fstream>
-
 #include "tree/text.h"
 
 namespace tilec::test {
 
 namespace fs = std::filesystem;
-
-int Transcript::count(const std::string& words) const {
-  int found = 0;
-  for (size_t at = text.find(words); at != std::string::npos; at = text.find(words, at + 1)) ++found;
-  return found;
-}
 
 std::string Transcript::launch() const {
   REQUIRE_MESSAGE(count("launch: ") == 1, text);
@@ -32,15 +24,10 @@ std::string Transcript::origin() const {
 }
 
 Machine::Machine() {
-  std::string name = fs::temp_directory_path() / "tilec-test-XXXXXX";
-  REQUIRE(mkdtemp(name.data()) != nullptr);
-  root = name;
   write("shared.tile", "const OFFSET = 1.0;\nfn shift(v) { return sqrt(v) + OFFSET; }\n");
   write("kernel.tile", R"(import "shared.tile";
     kernel scale<GAIN = 2>(x: f32[N]) -> (y: f32[N]) { parallel n in tiles(N) { y[n] = shift(x[n]) * GAIN + x[n]; } })");
 }
-
-Machine::~Machine() { fs::remove_all(root); }
 
 std::vector<Transcript> Machine::run(int count, const std::string& program, const std::string& arguments,
                                      int status) const {
@@ -65,10 +52,6 @@ std::vector<Transcript> Machine::clients(int count, const std::string& arguments
 
 Transcript Machine::tilec(const std::string& arguments, int status) const {
   return run(1, "tilec", arguments, status).front();
-}
-
-void Machine::write(const std::string& name, const std::string& contents) const {
-  std::ofstream(root / name, std::ios::binary) << contents;
 }
 
 fs::path Machine::cache() const { return root / "cache" / text("user-{}", geteuid()); }

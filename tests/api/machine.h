@@ -3,9 +3,7 @@
 
 #include <doctest/doctest.h>
 
-#include <filesystem>
-#include <string>
-#include <vector>
+#include "host.h"
 
 namespace tilec::test {
 
@@ -13,19 +11,16 @@ namespace tilec::test {
 struct Transcript {
   std::string text;
 
-  int count(const std::string& words) const;
+  int count(const std::string& words) const { return count_of(text, words); }
   /// The stand-in driver's line, which tells the binary by its hash.
   std::string launch() const;
   /// Where the binary came from: "compiled", "found on disk", "found in Redis" or, with no translation, "ready".
   std::string origin() const;
 };
 
-class Machine {
+class Machine : public TemporaryFolder {
  public:
   Machine();
-  Machine(const Machine&) = delete;
-  Machine& operator=(const Machine&) = delete;
-  ~Machine();
 
   /// Runs programs/client.cpp in several processes at once. Each must end normally.
   std::vector<Transcript> clients(int count, const std::string& arguments = "") const;
@@ -35,11 +30,9 @@ class Machine {
   }
   Transcript tilec(const std::string& arguments, int status = 0) const;
 
-  void write(const std::string& name, const std::string& contents) const;
   std::filesystem::path cache() const;
   std::vector<std::filesystem::path> entries() const;
 
-  std::filesystem::path root;
   std::string variables;  // NAME=VALUE words for the programs
   std::string preamble;   // shell commands before them
 

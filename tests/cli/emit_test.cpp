@@ -4,10 +4,14 @@
 namespace tilec::test {
 namespace {
 
-int count_of(const std::string& source, const std::string& words) {
-  int count = 0;
-  for (size_t at = source.find(words); at != std::string::npos; at = source.find(words, at + 1)) ++count;
-  return count;
+/// Whether each part is there, and ends its appearances before the next begins its own.
+bool has_in_order(const std::string& source, const std::vector<std::string>& parts) {
+  size_t last = 0;
+  for (const std::string& part : parts) {
+    if (count_of(source, part) == 0 || source.find(part) < last) return false;
+    last = source.rfind(part);
+  }
+  return true;
 }
 
 std::string emitted(const Workspace& folder, const std::string& arguments) {
@@ -32,10 +36,9 @@ TEST_CASE("each target gets a variant for each shape that needs one, for dense t
   // sm_90a has code of its own, so sm_80's is not compiled for it too.
   CHECK(count_of(source, "(__CUDA_ARCH__ >= 800 && !defined(__CUDA_ARCH_FEAT_SM90_ALL))") == 3);
   const std::string launcher = source.substr(source.find("tilec_status copy_launch("));
-  CHECK(launcher.find("< 2000") < launcher.find("copy_sm_90_kernel,"));
-  CHECK(launcher.find("copy_sm_90_kernel,") < launcher.find("copy_sm_90_kernel_2,"));
-  CHECK(launcher.find("copy_sm_90_kernel_2,") < launcher.find("copy_sm_90_general_kernel,"));
-  CHECK(launcher.rfind("copy_sm_90_general_kernel,") < launcher.find("copy_sm_80_kernel,"));
+  CHECK(has_in_order(launcher.substr(0, launcher.find("copy_sm_90_kernel_2,")), {"< 2000", "copy_sm_90_kernel,"}));
+  CHECK(has_in_order(
+      launcher, {"copy_sm_90_kernel,", "copy_sm_90_kernel_2,", "copy_sm_90_general_kernel,", "copy_sm_80_kernel,"}));
 
   // A shape that is less aligned keeps a variant of its own.
   const std::string gated = "samples/matmul.tile -k gated_mlp --target sm_80 M=4096";
@@ -49,6 +52,7 @@ TEST_CASE("a product gets variants for few rows, for transposed weights and for 
   const auto tiled = [&](int rows) { return count_of(source, "// m.tile = " + std::to_string(rows) + ";"); };
   CHECK(tiled(16) == 2);
   CHECK(tiled(64) >= 2);
+  CHECK(count_of(source, "b.strides[0] == 1") > 0);
   CHECK(count_of(source, "b.strides[0] == 1") == count_of(source, "b.strides[1] == 1"));
   CHECK(count_of(source, "(c.strides[0] & 7) == 0") == count_of(source, "on suitable") - 2);
   CHECK(count_of(emitted(folder, kernel + "M=4096"), "on suitable") == 2);
@@ -87,9 +91,8 @@ TEST_CASE("each variant has the parameters that the schedule for its sizes pins"
     kernel marked<P in [1, 4, 8]>(x: f32[N]) -> (y: f32[N]) { parallel n in tiles(N) { y[n] = x[n] + P * 1111; } })" +
                                   schedules);
   const std::string source = emitted(folder, "marked.tile --target sm_80 --shape N=64 --shape N=4096");
-  CHECK(source.rfind("4444.0f") < source.find("8888.0f"));
-  CHECK(source.rfind("8888.0f") < source.find("1111.0f"));
-  CHECK(source.find("1111.0f") < source.find("on any"));
+  CHECK(has_in_order(source, {"4444.0f", "8888.0f", "on any"}));
+  CHECK(has_in_order(source.substr(0, source.find("on any")), {"8888.0f", "1111.0f"}));
   folder.succeed("compile marked.tile --target sm_80 N=4096 --source marked.cu");
   CHECK(count_of(folder.read("marked.cu"), "8888.0f") > 0);
 

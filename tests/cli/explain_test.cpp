@@ -1,5 +1,6 @@
 // What `tilec explain` says holds a kernel back, and that following its advice helps.
 #include "cli/workspace.h"
+#include "tree/text.h"
 
 namespace tilec::test {
 namespace {
@@ -103,9 +104,9 @@ TEST_CASE("the pictures show who holds each element, and each piece's bank") {
 
 TEST_CASE("every sample can be explained") {
   const Workspace folder;
-  for (const char* file : {"attention", "conv", "elementwise", "matmul", "packed", "quantized", "rows"}) {
+  for (const std::string& file : sample_files()) {
     for (const std::string target : {"sm_90", "gfx942"}) {
-      CHECK(folder.succeed("explain samples/" + std::string(file) + ".tile --target " + target) == Contains("Launch"));
+      CHECK(folder.succeed(text("explain {} --target {}", file, target)) == Contains("Launch"));
     }
   }
 }

@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 
 #include <filesystem>
-#include <fstream>
 #include <set>
 
 #include "jit/system.h"
@@ -13,19 +12,16 @@ namespace tilec::test {
 
 namespace fs = std::filesystem;
 
-Workspace::Workspace() : root_(fs::temp_directory_path() / "tilec-test-XXXXXX") {
-  REQUIRE(mkdtemp(root_.data()) != nullptr);
-  fs::create_directory(root_ + "/folder");
-  fs::create_directory_symlink(fs::absolute("samples"), root_ + "/folder/samples");
+Workspace::Workspace() {
+  fs::create_directory(path(""));
+  fs::create_directory_symlink(fs::absolute("samples"), path("samples"));
 }
-
-Workspace::~Workspace() { fs::remove_all(root_); }
 
 Outcome Workspace::tilec(const std::string& arguments) const {
   // The program stands beside this one, wherever the two have been copied.
   const std::string program = fs::read_symlink("/proc/self/exe").replace_filename("tilec");
   const std::string command =
-      text("cd '{}/folder' && TMPDIR=.. '{}' {} >../output 2>../diagnostics", root_, program, arguments);
+      text("cd '{}' && TMPDIR=.. '{}' {} >../output 2>../diagnostics", path(""), program, arguments);
   const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read("../output").c_str(), read("../diagnostics").c_str()};
 }
@@ -36,17 +32,11 @@ doctest::String Workspace::succeed(const std::string& arguments) const {
   return outcome.output;
 }
 
-void Workspace::write(const std::string& name, const std::string& contents) const {
-  const fs::path path = fs::path(root_) / "folder" / name;
-  fs::create_directories(path.parent_path());
-  std::ofstream(path, std::ios::binary) << contents;
-}
-
-std::string Workspace::read(const std::string& name) const { return jit::read_file(root_ + "/folder/" + name); }
+std::string Workspace::read(const std::string& name) const { return jit::read_file(path(name)); }
 
 std::string Workspace::listing() const {
   std::set<std::string> names;
-  for (const auto& entry : fs::directory_iterator(root_ + "/folder")) names.insert(entry.path().filename());
+  for (const auto& entry : fs::directory_iterator(path(""))) names.insert(entry.path().filename());
   names.erase("samples");
   return join({names.begin(), names.end()}, " ");
 }

@@ -3,12 +3,9 @@
 
 #include <doctest/doctest.h>
 
-#include <cstdio>
-#include <filesystem>
-#include <fstream>
-
 #include "emit/names.h"
 #include "emit/spelling.h"
+#include "host.h"
 #include "jit/compiler.h"
 #include "jit/run.h"
 
@@ -45,25 +42,11 @@ Standalone standalone_of(const jit::Function& function, const std::vector<std::s
 }
 
 /// A temporary folder to run commands in.
-class Workshop {
+class Workshop : public test::TemporaryFolder {
  public:
-  Workshop() : path_((std::filesystem::temp_directory_path() / "tilec-emit-XXXXXX").string()) {
-    REQUIRE(mkdtemp(path_.data()) != nullptr);
-  }
-  ~Workshop() { std::filesystem::remove_all(path_); }
-
-  void write(const std::string& name, const std::string& contents) const {
-    std::ofstream(path_ + "/" + name) << contents;
-  }
-
   /// All that the command prints, and its status if it fails.
   std::string run(const std::string& command) const {
-    const std::string line = text("cd '{}' && ({}) 2>&1 || echo failed with $?", path_, command);
-    FILE* pipe = popen(line.c_str(), "r");  // NOLINT(bugprone-command-processor): the test's own commands
-    std::string output;
-    for (int c = 0; (c = std::fgetc(pipe)) != EOF;) output += static_cast<char>(c);
-    pclose(pipe);
-    return output;
+    return test::output_of(text("cd '{}' && ({}) 2>&1", root.string(), command));
   }
 
   bool has_nvcc() const {
@@ -71,9 +54,6 @@ class Workshop {
     if (!found) MESSAGE("skipped: there is no nvcc");
     return found;
   }
-
- private:
-  std::string path_;
 };
 
 TEST_CASE("several files build without a warning, link, and serve a C program") {

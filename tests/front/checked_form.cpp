@@ -117,7 +117,7 @@ TEST_CASE("conditions guard checks, and mask loads and stores") {
   CHECK_HAS(selected, "= x[m, 0]\n");
   CHECK_HAS(dump("if n < 3 { y[m, n] = 1; } else { j[m, n] = 2; }"), "j[m, n] = 2 where !(n < 3)");
   CHECK_HAS(dump("var a: f32[n] = 0; if n < 3 { a = 1; }"), "a = n < 3 ? 1. : a");
-  CHECK(count_of("check", dump("let a = x[m, n + 1] ?? 0; let c = n / 4;")) == 0);
+  CHECK(count_of(dump("let a = x[m, n + 1] ?? 0; let c = n / 4;"), "check") == 0);
 }
 
 TEST_CASE("a native function keeps its texts beside its body") {

@@ -44,7 +44,7 @@ TEST_CASE("every sample checks without a warning") {
 TEST_CASE("every example of the manual checks without a warning") {
   const std::string manual = read(kRoot / "docs/language.md");
   const std::string fence = "```tile\n";
-  REQUIRE(count_of(fence, manual) > 0);
+  REQUIRE(count_of(manual, fence) > 0);
   for (size_t at = manual.find(fence); at != std::string::npos; at = manual.find(fence, at)) {
     at += fence.size();
     check_every_kernel("language.md", manual.substr(at, manual.find("```", at) - at));
@@ -55,7 +55,7 @@ TEST_CASE("the manual names every function and knob") {
   const std::string manual = read(kRoot / "docs/language.md");
   for (const auto& names : {front::builtin_names(), front::library_names(), front::knob_names()}) {
     for (const std::string& name : names) {
-      const auto is_followed_by = [&](const char* next) { return count_of("`" + name + next, manual) > 0; };
+      const auto is_followed_by = [&](const char* next) { return count_of(manual, "`" + name + next) > 0; };
       CHECK_MESSAGE((is_followed_by("`") || is_followed_by("(") || is_followed_by("[")), name);
     }
   }

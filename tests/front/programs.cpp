@@ -38,14 +38,8 @@ void expect_errors(const std::vector<Mistake>& mistakes) {
     const size_t column = before.size() - before.rfind('\n');
     CHECK_HAS(errors, text("a.tile:{}:{}: error: ", std::count(before.begin(), before.end(), '\n') + 1, column));
     CHECK_HAS(errors, mistake.message);
-    CHECK_MESSAGE(count_of("error: ", errors) == 1, errors);
+    CHECK_MESSAGE(count_of(errors, "error: ") == 1, errors);
   }
-}
-
-int count_of(const std::string& part, const std::string& whole) {
-  int count = 0;
-  for (size_t at = whole.find(part); at != std::string::npos; at = whole.find(part, at + 1)) ++count;
-  return count;
 }
 
 std::string repeated(const std::string& part, int times) {

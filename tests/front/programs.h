@@ -4,6 +4,7 @@
 #include <doctest/doctest.h>
 
 #include "front/module.h"
+#include "host.h"
 
 namespace tilec::test {
 
@@ -25,7 +26,6 @@ struct Mistake {
 void expect_errors(const std::vector<Mistake>& mistakes);
 
 inline doctest::Contains has(const std::string& part) { return doctest::Contains(part.c_str()); }
-int count_of(const std::string& part, const std::string& whole);
 std::string repeated(const std::string& part, int times);
 
 }  // namespace tilec::test

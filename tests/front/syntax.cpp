@@ -49,10 +49,10 @@ TEST_CASE("a syntax error says what was expected, where") {
 
 TEST_CASE("one run reports several errors, and one for each mistake") {
   const std::string syntax = errors_of("const A = ;\n" + around("let a = (1;\n if a { let b = *; }\n let c = 1 1;"));
-  CHECK_MESSAGE(count_of("error: ", syntax) == 4, syntax);
+  CHECK_MESSAGE(count_of(syntax, "error: ") == 4, syntax);
   const std::string meaning = errors_of(around("let a = nothing;\n y[m, n] = a;\n z[m] = x[m];\n j[m, n] = 0.5;"));
-  CHECK_MESSAGE(count_of("error: ", meaning) == 3, meaning);
-  CHECK(count_of("error: ", errors_of(around(repeated("y[m] = 0;\n", 100)))) == 20);
+  CHECK_MESSAGE(count_of(meaning, "error: ") == 3, meaning);
+  CHECK(count_of(errors_of(around(repeated("y[m] = 0;\n", 100))), "error: ") == 20);
 }
 
 TEST_CASE("a diagnostic shows the line, a caret and a way out") {

@@ -1,7 +1,7 @@
 // What the samples become at typical sizes: the vendors' compilers take them, and they use the fast instructions.
 #include <algorithm>
-#include <filesystem>
 
+#include "host.h"
 #include "jit/compiler.h"
 #include "jit/run.h"
 #include "samples/disassembly.h"
@@ -123,9 +123,8 @@ void check_main_loop(const Function& function, const Target& target) {
 std::map<std::string, Function> samples() {
   std::map<std::string, Function> kernels = {
       {"causal attention", sample("attention", "attention", {{"CAUSAL", "true"}})}};
-  for (const auto& file : std::filesystem::directory_iterator("samples")) {
-    if (file.path().extension() != ".tile") continue;
-    const jit::Module module = jit::Module::from_file(file.path());
+  for (const std::string& file : sample_files()) {
+    const jit::Module module = jit::Module::from_file(file);
     for (const Declaration& kernel : module.parsed().kernels())
       kernels.emplace(kernel.name, module.kernel(kernel.name));
   }

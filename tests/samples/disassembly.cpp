@@ -1,28 +1,19 @@
 #include "samples/disassembly.h"
 
-#include <doctest/doctest.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstdio>
 #include <map>
 #include <sstream>
+
+#include "host.h"
 
 namespace tilec::test {
 namespace {
 
 std::string listing_of(const std::string& image, Vendor vendor) {
-  const int file = memfd_create("binary", 0);
-  REQUIRE(write(file, image.data(), image.size()) == std::ssize(image));
-  const std::string command =
-      vendor == Vendor::amd ? text("'{}' -d --symbolize-operands --no-leading-addr /dev/fd/{}", TILEC_OBJDUMP, file)
-                            : text("'{}' -c /dev/fd/{}", TILEC_NVDISASM, file);
-  FILE* pipe = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor): the test's own command
-  std::string listing;
-  for (int next = fgetc(pipe); next != EOF; next = fgetc(pipe)) listing += static_cast<char>(next);
-  REQUIRE(pclose(pipe) == 0);
-  close(file);
-  return listing;
+  const TemporaryFolder folder;
+  folder.write("binary", image);
+  const std::string tool = vendor == Vendor::amd ? text("'{}' -d --symbolize-operands --no-leading-addr", TILEC_OBJDUMP)
+                                                 : text("'{}' -c", TILEC_NVDISASM);
+  return output_of(text("{} '{}/binary'", tool, folder.root.string()));
 }
 
 /// The first name in the line that starts with the prefix and goes on in digits.

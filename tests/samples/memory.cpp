@@ -1,4 +1,5 @@
 // How the memory-bound samples move their data: in whole vectors, with no bank conflict, and on every core.
+#include "host.h"
 #include "jit/compiler.h"
 #include "jit/run.h"
 #include "support/check.h"
@@ -18,12 +19,6 @@ int64_t bank_conflicts(const Function& function, const Sizes& sizes) {
 std::string kernels_of(const Function& function, const Sizes& sizes, const std::string& target = "sm_90") {
   const std::string source = jit::typical_source(function, {.sizes = sizes}, target_named(target)).text;
   return source.substr(source.find("extern \"C\" __global__"));
-}
-
-int count_of(const std::string& source, const std::string& word) {
-  int count = 0;
-  for (size_t at = source.find(word); at != std::string::npos; at = source.find(word, at + 1)) ++count;
-  return count;
 }
 
 TEST_SUITE("code") {

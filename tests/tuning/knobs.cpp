@@ -1,7 +1,7 @@
 // Pinned knobs, complete schedules, and the size of a space. Nothing here is run.
 #include <algorithm>
-#include <filesystem>
 
+#include "host.h"
 #include "jit/candidates.h"
 #include "jit/compiler.h"
 #include "jit/run.h"
@@ -40,9 +40,8 @@ TEST_CASE("the schedule that the compiler reports gives the same code when it is
                                   {{"M", 1}, {"N", 65536}, {"K", 64}, {"V", 65536}},
                                   {{"M", 1001}, {"N", 1003}, {"K", 1005}}};
   int splits = 0;
-  for (const auto& file : std::filesystem::directory_iterator("samples")) {
-    if (file.path().extension() != ".tile") continue;
-    const jit::Module module = jit::Module::from_file(file.path());
+  for (const std::string& file : sample_files()) {
+    const jit::Module module = jit::Module::from_file(file);
     for (const Declaration& declared : module.kernels()) {
       const Function function = module.kernel(declared.name);
       const Kernel checked = jit::check_for(function, {}, nullptr);
@@ -140,9 +139,7 @@ TEST_CASE("the lines that are reported name only what the source does") {
         y[i] = bins[i];
       }
     })"};
-  for (const auto& file : std::filesystem::directory_iterator("samples")) {
-    if (file.path().extension() == ".tile") sources.push_back(jit::read_file(file.path()));
-  }
+  for (const std::string& file : sample_files()) sources.push_back(jit::read_file(file));
   for (const std::string& source : sources) {
     const jit::Module module = jit::Module::from_source(source, {"samples"});
     std::string schedules;

@@ -1,7 +1,8 @@
 #include "tuning/samples.h"
 
 #include <algorithm>
-#include <filesystem>
+
+#include "host.h"
 
 namespace tilec::test {
 
@@ -9,9 +10,8 @@ const std::vector<jit::Function>& repeatable_samples() {
   static const std::vector<jit::Function> all = [] {
     const std::set<std::string> unordered{"group_by_expert", "scatter_tokens"};
     std::vector<jit::Function> functions;
-    for (const auto& file : std::filesystem::directory_iterator("samples")) {
-      if (file.path().extension() != ".tile") continue;
-      const jit::Module module = jit::Module::from_file(file.path());
+    for (const std::string& file : sample_files()) {
+      const jit::Module module = jit::Module::from_file(file);
       for (const Declaration& declared : module.kernels()) {
         if (!unordered.contains(declared.name)) functions.push_back(module.kernel(declared.name));
       }

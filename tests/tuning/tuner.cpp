@@ -7,31 +7,28 @@
 #include "jit/reproducer.h"
 #include "jit/run.h"
 #include "support/check.h"
+#include "support/forwarding.h"
 
 namespace tilec::test {
 namespace {
 
 /// Passes for a GPU. A launch takes a millisecond, and another for each block that it has more or fewer than seven.
-class TimedDevice final : public jit::Device {
+class TimedDevice final : public ForwardingDevice {
  public:
-  std::string name() const override { return "timed"; }
-  const Target* target() const override { return inner_.target(); }
-  int cores() const override { return inner_.cores(); }
+  TimedDevice() : ForwardingDevice(jit::emulated(target_named("sm_90"))) {}
+
   int memory() const override { return 0; }
-  void* allocate(size_t bytes, jit::Stream stream) override { return ++held, inner_.allocate(bytes, stream); }
-  void release(void* memory, jit::Stream stream) noexcept override { --held, inner_.release(memory, stream); }
-  void copy(void* to, const void* from, size_t bytes, jit::Stream stream) override {
-    inner_.copy(to, from, bytes, stream);
+  void* allocate(size_t bytes, jit::Stream stream) override {
+    return ++held, ForwardingDevice::allocate(bytes, stream);
   }
-  void synchronize(jit::Stream /*stream*/) override {}
-  std::string toolchain() const override { return name(); }
-  jit::Image build(const DeviceSource& source, const PrintOptions& options) override {
-    return inner_.build(source, options);
+  void release(void* memory, jit::Stream stream) noexcept override {
+    --held, ForwardingDevice::release(memory, stream);
   }
+  std::string toolchain() const override { return "timed"; }
 
   std::unique_ptr<jit::Program> open(const jit::Image& image, const std::vector<jit::LaunchInfo>& launches,
                                      jit::Lifetime lifetime) override {
-    return std::make_unique<Timed>(inner_.open(image, launches, lifetime), clock_);
+    return std::make_unique<Timed>(ForwardingDevice::open(image, launches, lifetime), clock_);
   }
 
   double seconds_of(const std::function<void()>& queue, jit::Stream /*stream*/) override {
@@ -59,7 +56,6 @@ class TimedDevice final : public jit::Device {
     double& clock;
   };
 
-  jit::Device& inner_ = jit::emulated(target_named("sm_90"));
   double clock_ = 0;
 };
 
