@@ -1,6 +1,7 @@
 // NAME=VALUE: sizes, scalars, files and recipes for random tensors.
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <sstream>
 
 #include "cli/job.h"
@@ -67,6 +68,9 @@ void bind_tensor(const std::string& name, const std::string& value, jit::Recipe&
     recipe.given[name] = tensors.at(name);
   } else if (const auto described = described_tensor(value, ~recipe.seed - recipe.given.size())) {
     recipe.given[name] = *described;
+  } else if (value.ends_with(']') && !std::filesystem::exists(value)) {
+    throw UsageError(Error({}, "'{}' is no file, and does not start with an element type", value)
+                         .help("those are spelled like f32, bf16, i32, u8 and bool"));
   } else if (parse<double>(value)) {
     throw UsageError(Error({}, "'{}' is a tensor, and {} is a number", name, value)
                          .help("give a .npy file, a shape such as f32[3,4], 'on', range:LO:HI or sorted:LO:HI"));
@@ -96,6 +100,8 @@ void read_inputs(const std::string& path, const Declaration& kernel, const std::
       recipe.given[slot.name] = tensor;
     } else if (is_float(tensor.type())) {
       recipe.given[slot.name] = tensor.get(0).f;
+    } else if (tensor.type() == Scalar::u64) {
+      recipe.given[slot.name] = static_cast<uint64_t>(tensor.get(0).i);
     } else {
       recipe.given[slot.name] = tensor.get(0).i;
     }

@@ -9,6 +9,10 @@
 namespace tilec::cli {
 
 void compile(Job& job) {
+  if (job.request.output.ends_with(".cu") || job.request.output.ends_with(".hip")) {
+    throw UsageError(Error({}, "'compile' writes machine code, and {} is named like source", job.request.output)
+                         .help("'tilec emit' writes CUDA or HIP; so does --source here"));
+  }
   const Target& target = job.target();
   const std::vector<Subject> subjects = job.subjects();
   const std::vector<Kernel> kernels = job.check_all(subjects, &target);

@@ -18,6 +18,7 @@ struct NameHabit {
 
 constexpr const char* kReduction = "a reduction names its axis in brackets, as in sum[n](v)";
 constexpr const char* kNoMasks = "x[n] loads and y[n] = v stores, with no mask; x[n - 1] ?? 0 gives a value outside x";
+constexpr const char* kVariance = "with 'let c = v - mean[n](v);', the variance is mean[n](c * c)";
 constexpr const char* kSizes = "sizes have the names that the signature gives them, as N has in x: f32[N]";
 constexpr const char* kNoReshaping =
     "values match by the names of their axes, so none is reshaped or transposed: "
@@ -36,6 +37,12 @@ constexpr NameHabit kNames[] = {
     {"maximum fmax fmaxf", "write max(a, b)"},
     {"minimum fmin fminf", "write min(a, b)"},
     {"clip", "write clamp(x, low, high)"},
+    {"sign", "write f32(x > 0) - f32(x < 0)"},
+    {"square", "write x * x"},
+    {"tan", "write sin(x) / cos(x)"},
+    {"log10", "write log(x) / log(10.0)"},
+    {"isinf isfinite", "compare abs(x) with inf"},
+    {"std", kVariance},
     {"matmul einsum", "write dot[k in K](a[m, k], b[k, n])"},
     {"trans transpose reshape permute expand_dims broadcast_to", kNoReshaping},
     {"cast astype", "a cast is written like a call, as in f16(x)"},
@@ -89,6 +96,7 @@ constexpr SyntaxHabit kSyntax[] = {
     {.previous = "*", .found = "*", .help = "write pow(x, y), or x * x"},
     {.previous = "+", .found = "+", .help = "write += 1"},
     {.previous = ":", .found = "*", .help = "there are no pointers: a tensor has a shape, as in x: f32[N]"},
+    {.expected = "an expression", .found = "var", .help = kVariance},
     {.found = "@", .help = "write dot[k](a, b), where k is the axis to sum over"},
     {.expected = "'{'", .found = ":", .help = "a block stands between '{' and '}'"},
     {.expected = "'{'", .found = "=", .help = "'==' compares"},

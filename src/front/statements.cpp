@@ -111,6 +111,7 @@ bool Checker::run(const Statement& statement) {
     case Kind::function: declare_function(statement); break;
     case Kind::effect:
       if (statement.operands[0].kind != Expression::Kind::call) {
+        evaluate(statement.operands[0]);  // a word of another language, such as 'continue', has its own help
         throw Error(where, "this value is not used").help("name it with 'let', or store it");
       }
       evaluate(statement.operands[0]);

@@ -43,6 +43,8 @@ TEST_CASE("a wrong command line exits with 2") {
   check_fails(folder, matmul + "T=f16", 2, "-D T=f16");
   check_fails(folder, matmul + "M=2", 2, "'M' is given twice");
   check_fails(folder, matmul + "a=range:3", 2, "two integer bounds");
+  check_fails(folder, matmul + "a=float32[1,1]", 2, "does not start with an element type");
+  check_fails(folder, "compile samples/conv.tile -o conv.cu", 2, "'tilec emit' writes CUDA");
   CHECK(folder.succeed("--help") == Contains("bench"));
 }
 
@@ -70,9 +72,7 @@ TEST_CASE("check looks under optional arguments, and into imports") {
   folder.write("k.tile", "import \"gain.tile\"; kernel k() -> (y: f32[]) { parallel { y[] = GAIN; } }");
   check_fails(folder, "check k.tile", 1, "gain.tile");
   CHECK(folder.succeed("run -I lib k.tile --device cpu") == "y: f32[] = [3]\n");
-  for (const char* file : {"attention", "conv", "elementwise", "matmul", "packed", "quantized", "rows"}) {
-    CHECK(folder.succeed(text("check samples/{}.tile", file)) == "");
-  }
+  for (const std::string& file : sample_files()) CHECK(folder.succeed("check " + file) == "");
 }
 
 TEST_CASE("run reads .npy files in any order of bytes and of elements") {
@@ -126,6 +126,10 @@ TEST_CASE("run reads and writes .safetensors") {
         "y: bf16[1, 2] = [1, -2]\n");
   CHECK(folder.read("y.safetensors") ==
         safetensors(R"({"y":{"data_offsets":[0,4],"dtype":"BF16","shape":[1,2]}}       )", data));
+  folder.write("scalar.tile", "kernel k(x: f64) -> (y: bool[]) { parallel { y[] = x > 0; } }");
+  folder.write("large.safetensors", safetensors(R"({"x": {"dtype": "U64", "shape": [], "data_offsets": [0, 8]}})",
+                                                bytes_of<uint64_t>({UINT64_MAX})));
+  CHECK(folder.succeed("run scalar.tile --inputs large.safetensors --device cpu") == "y: bool[] = [true]\n");
   check_fails(folder, "run copy.tile --inputs y.safetensors", 1, "has no input of 'copy'");
   folder.write("x.safetensors", file.substr(0, file.size() - 1));
   check_fails(folder, "run copy.tile --inputs x.safetensors", 1, "lies outside the file");
@@ -203,24 +207,23 @@ TEST_SUITE("compiled") {
 
   TEST_CASE("--check says where a device and the interpreter differ") {
     const Workspace folder;
-    folder.write("k.tile", R"(@cuda("x + __saturatef(x)") fn same(x : f32) -> f32 { return x; }
-    kernel k() -> (y : f32[5]){parallel n in tiles(5){y[n] = n == 3 ? same(f32(n)) : 0;
-  }
-})");
+    folder.write("k.tile", R"tile(@cuda("x + __saturatef(x)") fn same(x: f32) -> f32 { return x; }
+      kernel k() -> (y: f32[5]) { parallel n in tiles(5) { y[n] = n == 3 ? same(f32(n)) : 0; } })tile");
     check_fails(folder, "run k.tile --device emulate:sm_80 --check", 1, "1 of 5 elements differ");
-check_fails(folder, "run k.tile --device emulate:sm_80 --check", 1, "[3] is 4, not 3");
-CHECK(folder.succeed("run samples/rows.tile -k rms_norm M=5 N=70 --device emulate:sm_90 --check") ==
-      Contains("agrees"));
-}  // namespace
+    check_fails(folder, "run k.tile --device emulate:sm_80 --check", 1, "[3] is 4, not 3");
+    CHECK(folder.succeed("run samples/rows.tile -k rms_norm M=5 N=70 --device emulate:sm_90 --check") ==
+          Contains("agrees"));
+  }
 
-TEST_CASE("run and bench use the GPU" * doctest::skip(jit::gpu_count() == 0)) {
-  const Workspace folder;
-  const std::string matmul = " samples/matmul.tile -k matmul M=200 N=264 K=136 --check";
-  CHECK(folder.succeed("run" + matmul) == Contains("on gpu agrees"));
-  CHECK(folder.succeed("bench --target sm_80" + matmul) == Contains("% of the roofline"));
-  check_fails(folder, "run samples/elementwise.tile -k embedding V=4 D=8 N=8 ids=range:4:5", 1, "elementwise.tile:21:");
+  TEST_CASE("run and bench use the GPU" * doctest::skip(jit::gpu_count() == 0)) {
+    const Workspace folder;
+    const std::string matmul = " samples/matmul.tile -k matmul M=200 N=264 K=136 --check";
+    CHECK(folder.succeed("run" + matmul) == Contains("on gpu agrees"));
+    CHECK(folder.succeed("bench --target sm_80" + matmul) == Contains("% of the roofline"));
+    check_fails(folder, "run samples/elementwise.tile -k embedding V=4 D=8 N=8 ids=range:4:5", 1,
+                "elementwise.tile:21:");
+  }
 }
-}  // namespace tilec::test
 
 }  // namespace
 }  // namespace tilec::test
