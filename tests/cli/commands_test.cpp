@@ -56,6 +56,9 @@ TEST_CASE("bad input exits with 1 and writes nothing") {
   check_fails(folder, "emit bad.tile -o out.cu --header out.h --target sm_80", 1, "bad.tile:2:35: error");
   check_fails(folder, "run bad.tile N=1 --out results", 1, "bad.tile:2:35: error");
   CHECK(folder.read("out.cu") == "precious");
+  const std::string scheduled = "check samples/matmul.tile -k matmul --target sm_90 --set ";
+  check_fails(folder, scheduled + "k.unroll=65", 1, "from 1 to 64");
+  check_fails(folder, scheduled + "m.tile=65537", 1, "from 1 to 65536");
   check_fails(folder, "check absent.tile", 1, "cannot read absent.tile: No such file");
   check_fails(folder, "check samples", 1, "Is a directory");
   check_fails(folder, "run samples/matmul.tile -k matmull", 1, "name one of: matmul");

@@ -1,6 +1,7 @@
 // What the printer writes for small trees.
 #include <doctest/doctest.h>
 
+#include "host.h"
 #include "trees.h"
 
 namespace tilec::trees {
@@ -173,7 +174,7 @@ TEST_CASE("only what is used is pasted, once, after what it needs") {
   const Symbol r = make_symbol("twice", u32, {}, true);
   const Stmt use = Call{primitive(i32, "twice", {address(r, integer(0))}, definition)};
   const std::string source = source_of(kernel_of({Array{r, 1}, use, use}));
-  CHECK(source.find(definition) == source.rfind(definition));
+  CHECK(test::count_of(source, definition) == 1);
   CHECK(source.find("T read(") < source.find("u32 word("));
   CHECK(source.find("u32 word(") < source.find(definition));
   CHECK(source.find("void mbar_arrive(") < source.find(definition));
