@@ -133,7 +133,7 @@ std::vector<LaunchInfo> launches_of(const Kernel& kernel, const DeviceSource& so
   each_stmt(kernel.body, [&](const Stmt& stmt) {
     if (const auto* launch = stmt.as<Launch>()) {
       launches.push_back({source.entries.at(launches.size()), launch->threads, launch->shared_bytes, launch->sites,
-                          starts_early(*launch)});
+                          launch->starts_early});
     }
   });
   return launches;

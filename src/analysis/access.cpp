@@ -7,7 +7,6 @@
 namespace tilec {
 namespace {
 
-constexpr int kVectorBytes = 16;
 constexpr int kLongestStep = 1 << 16;
 
 /// Writes an axis as `(width * group + within) * step + between`, to see what depends on `within`.
@@ -81,7 +80,7 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
   Vector vector{width};
   for (const Expr& part : conjuncts(access.mask)) {
     if (!contains(part->axes, axis)) continue;
-    const std::optional<Linear> slack = bounds.may_wrap(part) ? std::nullopt : slack_of(part);
+    const std::optional<Linear> slack = bounds.exact_slack(part);
     const auto sloped = slack ? split.slope_of(*slack) : std::nullopt;
     if (!sloped && split.varies(split.of(part))) return std::nullopt;
     if (!sloped || sloped->first == 0) continue;
@@ -94,7 +93,7 @@ std::optional<Vector> vector_of(const Access& access, const Axis& axis, size_t u
 /// Such a buffer is stored in order, with no panels.
 bool is_lone_kept_row(const Access& access) {
   const std::vector<Expr>& shape = access.tensor->shape;
-  return !access.writes && access.tensor->name.ends_with(kKeptSuffix) &&
+  return !access.writes && access.tensor->contents == Contents::kept_row &&
          std::all_of(shape.begin(), shape.end() - 1, [](const Expr& size) { return integer_value(size) == 1; });
 }
 
@@ -112,11 +111,11 @@ Expr rows_are_aligned(const Access& access, size_t unit, int bytes) {
 
 std::vector<Access> accesses_of(const Stmt& stmt) {
   std::vector<Access> accesses;
-  for (const Expr& expr : exprs_of(stmt)) {
+  each_expr(stmt, [&](const Expr& expr) {
     each_node(expr, [&](const Expr& part) {
       if (part->op == Op::load) accesses.push_back(Access::of(part));
     });
-  }
+  });
   if (const auto* store = stmt.as<Store>()) accesses.push_back({store->tensor, store->indices, store->mask, true});
   if (const auto* atomic = stmt.as<Atomic>()) accesses.push_back({atomic->tensor, atomic->indices, atomic->mask, true});
   return accesses;
@@ -214,8 +213,8 @@ bool is_one_stretch(const Access& access, const Axis& axis, Bounds& bounds) {
   }
   return std::ranges::all_of(conjuncts(access.mask), [&](const Expr& part) {
     if (!contains(part->axes, axis)) return true;
-    const std::optional<Linear> slack = slack_of(part);
-    return slack && !bounds.may_wrap(part) && std::abs(step_in(*slack)) == 1;
+    const std::optional<Linear> slack = bounds.exact_slack(part);
+    return slack && std::abs(step_in(*slack)) == 1;
   });
 }
 
@@ -231,7 +230,7 @@ Vector fastest_vector(const Access& access, const Axis& axis, int limit, int lan
 Expr throughout(const Expr& mask, Bounds& bounds) {
   Expr condition = boolean(true);
   for (const Expr& part : conjuncts(mask)) {
-    const std::optional<Linear> slack = bounds.may_wrap(part) ? std::nullopt : slack_of(part);
+    const std::optional<Linear> slack = bounds.exact_slack(part);
     const std::optional<Linear> least = slack ? least_over_axes(*slack) : std::nullopt;
     if (!least && !part->axes.empty()) return nullptr;
     condition = both(condition, least ? not_negative(*least) : part);

@@ -5,8 +5,8 @@
 
 namespace tilec {
 
-/// Ends the name of each buffer that holds a value between sweeps, as no name in the source can.
-constexpr const char* kKeptSuffix = ".kept";
+constexpr int kVectorBytes = 16;                    // the most that a thread moves at once
+constexpr int kLineBytes = 128, kSectorBytes = 32;  // of the cache
 
 /// A load, store or atomic, with stored indices.
 struct Access {
@@ -21,6 +21,8 @@ struct Access {
   }
   bool is_on_chip() const { return tensor->role == Role::on_chip; }
 };
+
+inline bool fills_zero(const Expr& load) { return same(load->fill(), zero(load->type)); }
 
 /// A statement's own accesses: its loads, then its store.
 std::vector<Access> accesses_of(const Stmt& stmt);
@@ -75,6 +77,8 @@ bool differs_each_trip(const Access& access, const Loop& loop);
 
 /// How many elements past a 16-byte boundary an element of a tensor lies, give or take whole vectors.
 Expr place_in_memory(const Tensor& tensor, const std::vector<Expr>& indices, Facts& facts);
+
+constexpr int kLongestBox = 256;  // along each dimension
 
 /// An access that TMA can make: one dimension runs along each axis, and the first axis is contiguous.
 struct Box {

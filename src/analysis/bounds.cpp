@@ -141,6 +141,10 @@ bool Bounds::may_wrap(const Expr& expr) {
   return !exact_interval(expr);
 }
 
+std::optional<Linear> Bounds::exact_slack(const Expr& comparison) {
+  return may_wrap(comparison) ? std::nullopt : slack_of(comparison);
+}
+
 /// Nothing where a sum or a product may pass 64 bits.
 std::optional<Interval> Bounds::exact_interval(const Expr& expr) {
   const std::vector<Expr>& args = expr->args;

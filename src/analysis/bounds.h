@@ -30,6 +30,8 @@ class Bounds {
   /// Of an integer. The whole range of its type where it may have wrapped.
   Interval interval(const Expr& expr);
   bool may_wrap(const Expr& expr);
+  /// The slack of a comparison, unless one of its sides may wrap.
+  std::optional<Linear> exact_slack(const Expr& comparison);
   bool proves(const Expr& condition);
   bool proves(const Expr& condition, const Expr& given);
   /// May ask this much about the arguments.
@@ -42,6 +44,8 @@ class Bounds {
 
   /// Puts indices in normal form, and folds what their bounds decide. May drop axes.
   Expr simplified(const Expr& expr);
+  /// For many expressions with parts in common, of whose symbols nothing more will be learnt.
+  Expr simplified(const Expr& expr, ExprMap<Expr>& done);
 
   Facts& facts() { return facts_; }
 

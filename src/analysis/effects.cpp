@@ -1,5 +1,7 @@
 #include "analysis/effects.h"
 
+#include <algorithm>
+
 namespace tilec {
 namespace {
 
@@ -9,10 +11,10 @@ void each_part(const Expr& expr, const Action& action) {
   for (const Expr& arg : expr->args) each_part(arg, action);
 }
 
-/// Every node of a statement's own expressions. Most passes ask, and often, so this copies none.
+/// Every node of a statement's own expressions.
 template <class Action>
 void each_part(const Stmt& stmt, const Action& action) {
-  for (const Expr* expr : exprs_of(const_cast<Stmt&>(stmt))) each_part(*expr, action);
+  each_expr(stmt, [&](const Expr& expr) { each_part(expr, action); });
 }
 
 }  // namespace
@@ -38,7 +40,10 @@ std::vector<Symbol> symbols_bound(const Stmt& stmt) {
 }
 
 Axes domain_of(const Stmt& stmt) {
-  Axes axes = axes_of(exprs_of(stmt));
+  Axes axes;
+  each_expr(stmt, [&](const Expr& expr) {
+    if (!expr->axes.empty() && expr->axes != axes) axes = unite(axes, expr->axes);
+  });
   if (const auto* let = stmt.as<Let>()) return unite(axes, let->symbol->axes);
   if (const auto* assign = stmt.as<Assign>()) return unite(axes, assign->symbol->axes);
   if (const auto* atomic = stmt.as<Atomic>()) return unite(axes, atomic->old->axes);
@@ -48,11 +53,24 @@ Axes domain_of(const Stmt& stmt) {
   return axes;
 }
 
+Axes combined_axes(const Stmt& stmt) {
+  if (const auto* fold = stmt.as<Fold>()) return fold->axes;
+  const auto* let = stmt.as<Let>();
+  if (let == nullptr || let->value->op <= Op::load) return {};
+  return let->value->op == Op::dot ? let->value->contracted() : Axes{let->value->axis()};
+}
+
 void each_symbol_read(const Stmt& stmt, const std::function<void(const Symbol&)>& action) {
   each_part(stmt, [&](const ExprNode& part) {
     if (const auto* symbol = std::get_if<Symbol>(&part.payload)) action(*symbol);
   });
   if (const auto* product = stmt.as<Product>()) action(product->sum);
+}
+
+Axes among(const Axes& axes, const AxisSet& set) {
+  Axes found;
+  std::ranges::copy_if(axes, std::back_inserter(found), [&](const Axis& axis) { return set.contains(axis); });
+  return found;
 }
 
 Writes::Writes(const Block& block) {
@@ -94,6 +112,12 @@ void Effects::add_reads(const Stmt& stmt) {
   }
 }
 
+void Effects::add_stores_among(const Tensors& tensors) {
+  for (const Tensor& tensor : loaded) {
+    if (tensors.contains(tensor)) stored.insert(tensor);
+  }
+}
+
 bool Effects::changes(const Expr& expr) const {
   return any_node(expr, [&](const Expr& part) {
     if (part->op == Op::ref) return assigned.contains(part->symbol()) || bound.contains(part->symbol());
@@ -119,6 +143,20 @@ void edit_exprs(Stmt& stmt, const std::function<Expr(const Expr&)>& edit) {
   for (Block* inner : blocks_of(stmt)) {
     for (Stmt& nested : *inner) edit_exprs(nested, edit);
   }
+}
+
+std::unordered_map<const void*, size_t> last_uses(const Block& block) {
+  std::unordered_map<const void*, size_t> last;
+  for (size_t i = 0; i < block.size(); ++i) {
+    const Effects effects(block[i]);
+    for (const Symbols* symbols : {&effects.read, &effects.assigned, &effects.bound}) {
+      for (const Symbol& symbol : *symbols) last[symbol.get()] = i;
+    }
+    for (const Tensors* tensors : {&effects.loaded, &effects.stored}) {
+      for (const Tensor& tensor : *tensors) last[tensor.get()] = i;
+    }
+  }
+  return last;
 }
 
 void append(Block& to, Block from) {

@@ -152,7 +152,7 @@ bool Bounds::proves(const Expr& condition, const Expr& given) {
   }
   // Than a premise that bounds the same axes more tightly.
   const auto is_weaker = [&](const Expr& part) {
-    const std::optional<Linear> slack = part->axes.empty() || may_wrap(part) ? std::nullopt : slack_of(part);
+    const std::optional<Linear> slack = part->axes.empty() ? std::nullopt : exact_slack(part);
     return slack && std::any_of(given_.begin(), given_.end(), [&](const Linear& premise) {
              const Linear spare = slack->plus(premise, -1);
              return std::ranges::all_of(spare.terms,

@@ -52,18 +52,13 @@ Tensor result_of(const Kernel& checked) {
   return nullptr;
 }
 
-bool has_any(const Kernel& kernel, const std::function<bool(const Stmt&)>& test) {
-  bool found = false;
-  each_stmt(kernel.body, [&](const Stmt& stmt) { found |= test(stmt); });
-  return found;
-}
-
 bool is_dot(const Stmt& stmt) { return stmt.as<Let>() && stmt.as<Let>()->value->op == Op::dot; }
 
 /// The sizes of the result's rows and columns, if it is a matrix that a dot helps to make.
 std::vector<Symbol> sides_of_product(const Kernel& checked) {
   const Tensor result = result_of(checked);
-  if (!result || result->shape.size() != 2 || result->shape[1]->op != Op::ref || !has_any(checked, is_dot)) return {};
+  if (!result || result->shape.size() != 2 || result->shape[1]->op != Op::ref || !any_stmt(checked.body, is_dot))
+    return {};
   return {result->shape[0]->symbol(), result->shape[1]->symbol()};
 }
 
@@ -150,7 +145,7 @@ class Family {
   Alternatives for_few_elements() const {
     const auto does_more = [](const Stmt& stmt) { return is_dot(stmt) || stmt.as<Fold>() || stmt.as<For>(); };
     const Tensor result = result_of(checked_);
-    if (!result || is_given(result->shape[0]->symbol()) || has_any(checked_, does_more)) return {};
+    if (!result || is_given(result->shape[0]->symbol()) || any_stmt(checked_.body, does_more)) return {};
     Expr elements = integer(1);
     for (const Symbol& extent : result->extents) elements = elements * ref(extent);
     const Values large = jit::typical_sample(subject_.function, checked_, subject_.recipe, *target_);

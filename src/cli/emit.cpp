@@ -31,7 +31,8 @@ std::string depfile(const Job& job) {
 void emit(Job& job) {
   const Request& request = job.request;
   const std::vector<Subject> subjects = job.subjects();
-  const std::vector<Alternatives> alternatives = alternatives_of(job, subjects);
+  // Never freed: one thread would be at that for longer than all of them took to print, just before the process ends.
+  static const auto& alternatives = *new std::vector<Alternatives>(alternatives_of(job, subjects));
 
   const jit::Stopwatch watch;
   const Standalone printed = print_standalone(alternatives, {job.print_options(), request.prefix});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <ranges>
 #include <thread>
 
 #include "emit/spelling.h"
@@ -31,6 +32,30 @@ int occupancy_bound(const Launch& launch, const Target& target) {
 bool is_one_liner(const Block& block) {
   return block.size() == 1 &&
          (block[0].as<Assign>() != nullptr || block[0].as<Call>() != nullptr || block[0].as<Break>() != nullptr);
+}
+
+std::vector<Expr> functions_brought(const Launch& launch) {
+  std::vector<Expr> calls;
+  const std::function<void(const Expr&)> note = [&](const Expr& part) {
+    if (brings_function(part)) calls.push_back(part);
+  };
+  each_stmt(launch.body, [&](const Stmt& stmt) { each_expr(stmt, [&](const Expr& expr) { each_node(expr, note); }); });
+  return calls;
+}
+
+/// Does the work for each number below `count`, on several threads if there are many.
+void in_parallel(size_t count, const std::function<void(size_t)>& work) {
+  constexpr size_t least_per_thread = 4;
+  std::atomic<size_t> next = 0;
+  const auto work_on = [&] {
+    for (size_t i = 0; (i = next++) < count;) work(i);
+  };
+  std::vector<std::future<void>> helpers;
+  while (next < count &&
+         helpers.size() + 1 < std::min<size_t>(count / least_per_thread, std::thread::hardware_concurrency()))
+    helpers.push_back(std::async(std::launch::async, work_on));
+  work_on();
+  for (std::future<void>& helper : helpers) helper.get();
 }
 
 class FunctionPrinter {
@@ -184,55 +209,34 @@ void FunctionPrinter::loop(const Loop& loop) {
 
 }  // namespace
 
-bool starts_early(const Launch& launch) {
-  return std::ranges::any_of(launch.body, [](const Stmt& stmt) {
-    const auto* call = stmt.as<Call>();
-    return call != nullptr && call->primitive->op == Op::primitive &&
-           call->primitive->primitive().name == "follow_earlier_launch";
-  });
-}
-
 std::string DevicePrinter::add(const Launch& launch, const Target& target, const std::string& stem,
                                const std::string& guard) {
-  const std::function<void(const Expr&)> define = [&](const Expr& expr) { outside_.exprs().define_functions(expr); };
-  each_stmt(launch.body, [&](const Stmt& stmt) {
-    for (const Expr& expr : exprs_of(stmt)) each_node(expr, define);
-  });
-  std::string entry = outside_.names().fresh(stem + "_kernel");
-  functions_.emplace_back([&launch, &target, entry, guard, out = std::shared_ptr(outside_.hand_over())] {
-    return FunctionPrinter(*out).print(launch, target, entry, guard);
-  });
-  return entry;
+  functions_.push_back({&launch, &target, outside_.names().fresh(stem + "_kernel"), guard, outside_.take_code()});
+  return functions_.back().entry;
 }
 
 void DevicePrinter::comment(const std::string& words) { outside_.line(words.empty() ? "" : as_comment("// " + words)); }
 
 std::string DevicePrinter::source() {
-  constexpr size_t functions_per_thread = 4;
   const Library& library = Library::of(platform_of(vendor_));
-  std::vector<std::string> printed(functions_.size());
-  std::atomic<size_t> next = 0;
-  const auto print_some = [&] {
-    std::string names;
-    for (size_t i = 0; (i = next++) < printed.size();) {
-      printed[i] = std::exchange(functions_[i], {})();
-      names += library.names_in(printed[i]);
-    }
-    return names;
-  };
-  std::vector<std::future<std::string>> helpers;
-  while (helpers.size() + 1 <
-         std::min<size_t>(printed.size() / functions_per_thread, std::thread::hardware_concurrency()))
-    helpers.push_back(std::async(std::launch::async, print_some));
-  std::string names = print_some();
-  for (std::future<std::string>& helper : helpers) names += helper.get();
+  std::vector<std::vector<Expr>> calls(functions_.size());
+  in_parallel(functions_.size(), [&](size_t i) { calls[i] = functions_brought(*functions_[i].launch); });
+  for (const Expr& call : calls | std::views::join) outside_.exprs().define_function(call);
+
+  std::vector<std::string> names(functions_.size());
+  in_parallel(functions_.size(), [&](size_t i) {
+    Function& function = functions_[i];
+    Writer out(&outside_);
+    function.text += FunctionPrinter(out).print(*function.launch, *function.target, function.entry, function.guard);
+    names[i] = library.names_in(function.text);
+  });
 
   std::string definitions;
   for (const std::string& definition : outside_.exprs().definitions()) definitions += '\n' + definition;
   std::string source =
       text("{}\nnamespace tilec_device {{\n{}{}", vendor_ == Vendor::amd ? amd_warnings : nvidia_warnings,
-           library.needed_by(names + definitions), definitions);
-  for (const std::string& function : printed) source += function;
+           library.needed_by(join(names) + definitions), definitions);
+  for (const Function& function : functions_) source += function.text;
   return std::move(source) + outside_.code() + "\n}  // namespace tilec_device\n";
 }
 

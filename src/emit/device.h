@@ -20,9 +20,16 @@ class DevicePrinter {
   std::string source();
 
  private:
+  struct Function {
+    const Launch* launch;
+    const Target* target;
+    std::string entry, guard;
+    std::string text;  // at first, the comments before it
+  };
+
   Vendor vendor_;
-  Writer outside_;                                       // the global names, and the comments since the last function
-  std::vector<std::function<std::string()>> functions_;  // each prints one, on any thread
+  Writer outside_;  // the global names, and the comments since the last function
+  std::vector<Function> functions_;
 };
 
 }  // namespace tilec

@@ -17,9 +17,6 @@ struct DeviceSource {
   std::vector<std::string> entries;  // the `extern "C"` name of each Launch, in the order of `each_stmt`
 };
 
-/// Whether it waits for the launch before it by itself, and so may be started sooner.
-bool starts_early(const Launch& launch);
-
 /// Every Launch of the kernel, after the primitives that they use. Includes no header.
 DeviceSource print_device(const Kernel& kernel, const Target& target, const PrintOptions& options);
 

@@ -43,6 +43,11 @@ std::string_view type_name(Scalar type) { return name_of(type == Scalar::index ?
 
 bool is_packed(Scalar type) { return type != Scalar::boolean && bytes_of(type) < 4; }
 
+bool brings_function(const Expr& expr) {
+  if (expr->op != Op::primitive) return expr->op == Op::native;
+  return !expr->primitive().definition.empty() && expr->primitive().name != "printf";
+}
+
 std::string ExprPrinter::typed(const Expr& expr) { return print(expr).text; }
 std::string ExprPrinter::loose(const Expr& expr) { return print_loosely(expr).text; }
 
@@ -59,13 +64,13 @@ std::string ExprPrinter::place(const Expr& target) {
   return target->op == Op::ref ? name : text("{}[{}]", name, loose(target->args[0]));
 }
 
-void ExprPrinter::define_functions(const Expr& expr) {
+void ExprPrinter::define_function(const Expr& expr) {
   if (expr->op == Op::primitive) {
     const auto& [name, definition] = expr->primitive();
-    if (name == "printf" || definition.empty() || !defined_.insert(definition).second) return;
+    if (!defined_.insert(definition).second) return;
     names_->fresh(std::string(without_template_arguments(name)));
     definitions_.push_back(definition.ends_with('\n') ? definition : definition + '\n');
-  } else if (expr->op == Op::native) {
+  } else {
     const std::string signature = native_signature(expr);
     if (signature.empty() || native_names_.contains(signature)) return;
     const std::string name = native_names_[signature] = names_->fresh(expr->native().name + "_native");
@@ -338,7 +343,7 @@ ExprPrinter::Code ExprPrinter::primitive_call(const Expr& expr) {
   if (definition.empty() && !Library::of(platform_).defines(without_template_arguments(name))) {
     throw InternalError("this target has no primitive '{}'", name);
   }
-  return call(replaced(name, "<index>", "<i64>"), expr->args);
+  return call(name, expr->args);
 }
 
 }  // namespace tilec

@@ -14,11 +14,16 @@ std::string_view type_name(Scalar type);
 /// Whether an Array of this type is read a word at a time, and so must fill whole words.
 bool is_packed(Scalar type);
 
+/// Whether a node calls a function that is not in runtime/device/.
+bool brings_function(const Expr& expr);
+
 class ExprPrinter {
  public:
   ExprPrinter(Platform platform, const PrintOptions& options, Names& names)
       : platform_(platform), options_(options), names_(&names) {}
-  ExprPrinter(ExprPrinter other, Names& names) : ExprPrinter(std::move(other)) { names_ = &names; }
+  /// It calls the functions that another has defined.
+  ExprPrinter(const ExprPrinter& outer, Names& names)
+      : platform_(outer.platform_), options_(outer.options_), names_(&names), native_names_(outer.native_names_) {}
 
   /// C++ of exactly the expression's type.
   std::string typed(const Expr& expr);
@@ -32,8 +37,8 @@ class ExprPrinter {
   /// `target = value`, or `target += ...` where the value allows it.
   std::string assignment(const Expr& target, const Expr& value);
 
-  /// Takes note of the functions that an expression brings with it. Call it before anything local is named.
-  void define_functions(const Expr& expr);
+  /// Takes note of the function that a node brings with it. Call it before anything local is named.
+  void define_function(const Expr& expr);
   const std::vector<std::string>& definitions() const { return definitions_; }
 
  private:

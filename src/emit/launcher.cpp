@@ -298,7 +298,7 @@ void LauncherPrinter::scratch(const Tensor& tensor) {
 }
 
 void LauncherPrinter::launch(const Launch& launch) {
-  std::vector<std::string> arguments{starts_early(launch) ? "start_early" : "start_in_turn",
+  std::vector<std::string> arguments{launch.starts_early ? "start_early" : "start_in_turn",
                                      "tilec_device::" + entries_->at(&launch),
                                      out_.exprs().loose(launch.blocks),
                                      std::to_string(launch.threads),

@@ -45,7 +45,7 @@ std::string Names::fresh(const std::string& wanted) {
   if (!stem.ends_with('_') && (is_predefined(stem) || may_belong_to_a_header(stem))) stem += '_';
   int number = ++namesakes_[stem];
   std::string name = stem;
-  while (taken_.contains(name) || is_predefined(name)) {
+  while (taken_.contains(name) || (outer_ != nullptr && outer_->taken_.contains(name)) || is_predefined(name)) {
     name = text("{}{}{}", stem, stem.ends_with('_') ? "" : "_", std::max(number++, 2));
   }
   taken_.insert(name);

@@ -13,6 +13,8 @@ namespace tilec {
 class Names {
  public:
   explicit Names(Platform platform) : library_(&Library::of(platform)) {}
+  /// Keeps clear of other names too, which must outlast it.
+  explicit Names(const Names* outer) : library_(outer->library_), outer_(outer) {}
 
   /// A name that nothing in scope has.
   std::string fresh(const std::string& wanted);
@@ -49,6 +51,7 @@ class Names {
   const std::string& spelling(const void* identity, const std::string& name) const;
 
   const Library* library_;
+  const Names* outer_ = nullptr;
   std::unordered_set<std::string> taken_;
   std::unordered_map<std::string, int> namesakes_;                       // how many in scope wanted each name
   std::unordered_map<const void*, std::vector<std::string>> spellings_;  // the innermost last

@@ -1,6 +1,7 @@
 #include "emit/standalone.h"
 
 #include <algorithm>
+#include <future>
 #include <map>
 
 #include "emit/device.h"
@@ -128,7 +129,7 @@ Standalone print_standalone(const std::vector<std::vector<Alternative>>& kernels
   const Vendor vendor = kernels.empty() ? Vendor::nvidia : kernels.front().at(0).target->vendor;
   DevicePrinter device(vendor, options.print);
   Entries entries;
-  LauncherPrinter launcher(options, entries);
+  std::vector<std::vector<const Alternative*>> in_order;
   for (const std::vector<Alternative>& alternatives : kernels) {
     std::vector<const Alternative*> preferred;
     for (const Alternative& alternative : alternatives) {
@@ -143,8 +144,11 @@ Standalone print_standalone(const std::vector<std::vector<Alternative>>& kernels
     for (const Alternative* alternative : preferred) {
       print_functions(*alternative, options.prefix, guard_of(*alternative->target, preferred), device, entries);
     }
-    launcher.add(preferred);
+    in_order.push_back(std::move(preferred));
   }
+  std::future<std::string> device_source = std::async(std::launch::async, &DevicePrinter::source, &device);
+  LauncherPrinter launcher(options, entries);
+  for (const std::vector<const Alternative*>& preferred : in_order) launcher.add(preferred);
 
   const bool is_hip = vendor == Vendor::amd;
   const std::string support = Library::of(Platform::host).needed_by(launcher.definitions());
@@ -160,7 +164,7 @@ Standalone print_standalone(const std::vector<std::vector<Alternative>>& kernels
       text("{}// Compile it with: {} {}\n{}", banner, is_hip ? "hipcc" : "nvcc", flags, not_at_run_time);
   source += is_hip ? "#include <hip/hip_runtime.h>\n" : "#include <cuda.h>\n#include <cuda_runtime.h>\n";
   source += "#include <math.h>\n#include <stdarg.h>\n#include <stdio.h>\n#include <string.h>\n#endif\n\n";
-  source += device.source() + not_at_run_time + types;
+  source.append(device_source.get()).append(not_at_run_time).append(types);
   source +=
       "\n#pragma GCC diagnostic ignored \"-Wunused-variable\"\n"
       "#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n"
@@ -168,7 +172,7 @@ Standalone print_standalone(const std::vector<std::vector<Alternative>>& kernels
   source += replaced(is_hip ? respelled_for_hip(support) : support, "#pragma unroll\n", "");
   source += text("\n}}  // namespace\n{}\n}}  // namespace tilec_host\n#endif\n", launcher.definitions());
 
-  return {source,
+  return {std::move(source),
           text("{}{}#pragma once\n\n{}\n#ifdef __cplusplus\nextern \"C\" {{\n#endif\n{}\n"
                "#ifdef __cplusplus\n}}\n#endif\n",
                banner, header_guide, types, launcher.declarations()),

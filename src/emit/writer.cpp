@@ -46,14 +46,6 @@ size_t best_break(std::string_view code, size_t room) {
 
 }  // namespace
 
-Writer::Writer(const Writer& other, std::string code)
-    : names_(other.names_),
-      exprs_(other.exprs_, names_),
-      code_(std::move(code)),
-      has_line_info_(other.has_line_info_) {}
-
-std::unique_ptr<Writer> Writer::hand_over() { return std::unique_ptr<Writer>(new Writer(*this, take_code())); }
-
 void Writer::line(std::string_view content) {
   const bool is_directive = content.starts_with('#');
   const bool may_break = !is_directive && !content.starts_with("//");

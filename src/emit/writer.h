@@ -11,6 +11,9 @@ class Writer {
  public:
   Writer(Platform platform, const PrintOptions& options)
       : names_(platform), exprs_(platform, options, names_), has_line_info_(options.line_info) {}
+  /// For a function, which may use what `outer` has named.
+  explicit Writer(const Writer* outer)
+      : names_(&outer->names_), exprs_(outer->exprs_, names_), has_line_info_(outer->has_line_info_) {}
   Writer(const Writer&) = delete;
   Writer(Writer&&) = delete;
   Writer& operator=(const Writer&) = delete;
@@ -21,9 +24,6 @@ class Writer {
   ExprPrinter& exprs() { return exprs_; }
   const std::string& code() const { return code_; }
   std::string take_code() { return std::exchange(code_, {}); }
-
-  /// A writer that takes the code so far and goes on by itself, with a copy of the names.
-  std::unique_ptr<Writer> hand_over();
 
   /// A statement that is too long for the page goes on over further lines.
   void line(std::string_view content);
@@ -42,8 +42,6 @@ class Writer {
   void let(const Let& let);
 
  private:
-  Writer(const Writer& other, std::string code);
-
   Names names_;
   ExprPrinter exprs_;
   std::string code_;

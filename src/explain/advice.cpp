@@ -9,8 +9,7 @@
 namespace tilec::explaining {
 namespace {
 
-constexpr int kVectorBytes = 16, kVectorBits = 8 * kVectorBytes;
-constexpr int kLineBytes = 128;
+constexpr int kVectorBits = 8 * kVectorBytes;
 constexpr double kWorthSaying = 0.97;  // of the predicted time
 
 std::string names_of(const Axes& axes) {

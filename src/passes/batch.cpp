@@ -7,7 +7,6 @@
 
 #include "layout/layout.h"
 #include "passes/passes.h"
-#include "passes/stage.h"
 #include "passes/tidy.h"
 
 namespace tilec {
@@ -25,7 +24,7 @@ bool loads_global(const Stmt& stmt) {
 /// Marks the loads that need nothing from an earlier trip, and the values that they need.
 std::vector<bool> early_statements(const Block& body, const Tensors& stored) {
   Effects varying(body);
-  varying.stored = stored;
+  varying.add_stores_among(stored);
   std::vector<bool> is_early(body.size());
   for (size_t i = 0; i < body.size(); ++i) {
     const auto* let = body[i].as<Let>();
@@ -51,7 +50,7 @@ int64_t trips_at_once(const Loop& loop, const std::vector<bool>& is_early) {
     if (!is_early[i] || !loads_global(stmt)) continue;
     words += ((stmt.layout ? count_of(stmt.layout->registers) : 1) * bytes_of(stmt.as<Let>()->value->type) + 3) / 4;
   }
-  if (!is_plain || words == 0 || loop.deals_runs || integer_value(loop.step) != 1) return 1;
+  if (!is_plain || words == 0) return 1;
   if (loop.unroll != 0) return loop.unroll;
   const int64_t trips = std::min({kWordsInFlight / words, kMostStatements / std::ssize(loop.body), kMostTrips,
                                   integer_value(loop.to - loop.from).value_or(kMostTrips)});
@@ -61,6 +60,7 @@ int64_t trips_at_once(const Loop& loop, const std::vector<bool>& is_early) {
 /// The batches go to `out`, and the loop is left with the rest of its trips.
 void batch(Stmt& stmt, const Tensors& stored, Block& out) {
   Loop& loop = *stmt.as<Loop>();
+  if (loop.deals_runs || integer_value(loop.step) != 1) return;
   const std::vector<bool> is_early = early_statements(loop.body, stored);
   const int64_t trips = trips_at_once(loop, is_early);
   if (trips <= 1) return;

@@ -51,7 +51,7 @@ std::optional<Bundle> bundle_of(const Access& access, const Span& where, Bounds&
     } else if (contains(part->axes, column)) {
       if (!bounds.proves(part, in_row)) return {};
     } else {
-      const std::optional<Linear> slack = bounds.may_wrap(part) ? std::nullopt : slack_of(part);
+      const std::optional<Linear> slack = bounds.exact_slack(part);
       const Expr most = slack ? slack->plus(Linear(axis_index(row) + 1)).expr() : nullptr;
       if (!most || !most->axes.empty()) return {};
       rows = minimum(rows, maximum(most, integer(0)));
@@ -80,7 +80,7 @@ void bundle_in(Block& block, bool loads_too, Bounds& bounds) {
                : bundle_of(let != nullptr ? Access::of(let->value) : accesses_of(stmt).back(), stmt.where, bounds);
     if (bundle) {
       const auto& [tensor, indices, mask, writes, fill_axes] = bundle->stretch;
-      const Buffer rows(tensor->name + kBundleSuffix, tensor->type, {bundle->flat}, stmt.where, out);
+      const Buffer rows(tensor->name + ".rows", tensor->type, {bundle->flat}, stmt.where, out, 1, Contents::short_rows);
       if (let != nullptr) {
         const Expr loaded = let_of(tensor->name, load(tensor, indices, mask), stmt.where, out);
         out.emplace_back(rows.store(loaded), stmt.where);
@@ -100,13 +100,11 @@ void bundle_in(Block& block, bool loads_too, Bounds& bounds) {
 void bundle_rows(Kernel& kernel, const Context& context) {
   Bounds bounds(context.facts, kernel);
   each_launch(kernel, [&](Launch& launch) {
-    bool has_products = false;
-    bool has_loops = false;  // whose loads would wait at a bundle's barriers, and so are better shifted
-    each_stmt(launch.body, [&](const Stmt& stmt) {
-      has_products |= stmt.as<Product>() != nullptr;
-      has_loops |= stmt.as<Loop>() && !stmt.as<Loop>()->deals_runs;
-    });
-    if (!has_products) each_block(launch.body, [&](Block& block) { bundle_in(block, !has_loops, bounds); });
+    if (any_stmt(launch.body, is_a<Product>)) return;
+    // A loop's loads would wait at a bundle's barriers, and so are better shifted.
+    const bool has_loops =
+        any_stmt(launch.body, [](const Stmt& stmt) { return stmt.as<Loop>() && !stmt.as<Loop>()->deals_runs; });
+    each_block(launch.body, [&](Block& block) { bundle_in(block, !has_loops, bounds); });
   });
 }
 

@@ -6,14 +6,13 @@
 
 #include "analysis/effects.h"
 #include "passes/restructure.h"
-#include "passes/stage.h"
 
 namespace tilec {
 namespace {
 
 class Chainer {
  public:
-  Chainer(const Block& body, const Axes& looped) : uses_(count_uses(body)), looped_(looped) {}
+  Chainer(const Block& body, const AxisSet& looped) : uses_(count_uses(body)), looped_(looped) {}
 
   void chain(Block& block) {
     for (Stmt& stmt : block) {
@@ -31,8 +30,8 @@ class Chainer {
  private:
   void note(const Let& let) {
     const Axes& axes = let.symbol->axes;
-    if (uses_[let.symbol] != 1 || without(axes, looped_) != axes) return;
-    if (let.value->op == Op::dot && without(let.value->contracted(), looped_).empty()) {
+    if (uses_[let.symbol] != 1 || !among(axes, looped_).empty()) return;
+    if (let.value->op == Op::dot && among(let.value->contracted(), looped_) == let.value->contracted()) {
       movable_.insert(let.symbol);
       depths_[let.symbol] = let.value->contracted();
     } else if (const Axes depth = depth_in(let.value); !depth.empty()) {
@@ -72,7 +71,7 @@ class Chainer {
   }
 
   std::unordered_map<Symbol, int> uses_;
-  const Axes& looped_;
+  const AxisSet& looped_;
   Block out_;
   Symbols movable_;
   std::unordered_map<Symbol, Axes> depths_;
@@ -80,7 +79,7 @@ class Chainer {
 
 }  // namespace
 
-void chain_dots(Block& body, const Axes& looped) {
+void chain_dots(Block& body, const AxisSet& looped) {
   Chainer chainer(body, looped);
   each_block(body, [&](Block& block) { chainer.chain(block); });
 }

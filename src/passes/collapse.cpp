@@ -4,8 +4,8 @@
 //  -> for trip in 0..R * trips { let r = trip / trips;  let c0 = trip % trips * 64;  acc = dot(...); }
 #include <algorithm>
 
-#include "passes/grid.h"
-#include "passes/stage.h"
+#include "passes/host_values.h"
+#include "passes/passes.h"
 
 namespace tilec {
 namespace {

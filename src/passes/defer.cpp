@@ -3,8 +3,8 @@
 // the arithmetic that makes the result is costly and the registers allow, its operands are held, and it is put off too.
 //
 //     for work { for k { product; await; }  c[m0 + m, n] = value via tma; }
-//  -> for work { for k { product; chore number `turn`, if any is left; await; }  all chores left;  held = value; turn =
-//  0; }
+//  -> for work { for k { product; chore number `turn`, if any is left; await; }
+//                all chores left;  held = value;  turn = 0; }
 //     all pieces left;
 #include <algorithm>
 
@@ -15,16 +15,13 @@
 namespace tilec {
 namespace {
 
-constexpr int kTmaAlignment = 16;               // in bytes, of where a box starts in a row
 constexpr int kMostHeldOperands = 80;           // in registers
 constexpr int64_t kBeyond = Facts::kSmall + 1;  // any tensor that TMA serves
-
-bool is_await(const Stmt& stmt) { return stmt.as<Sync>() && stmt.as<Sync>()->kind == Sync::Kind::await_products; }
 
 /// A loop whose threads only wait for the matrix units.
 bool only_multiplies(const Stmt& stmt) {
   const auto* loop = stmt.as<Loop>();
-  return loop != nullptr && std::count_if(loop->body.begin(), loop->body.end(), is_await) == 1 &&
+  return loop != nullptr && std::count_if(loop->body.begin(), loop->body.end(), awaits_products) == 1 &&
          std::none_of(loop->body.begin(), loop->body.end(),
                       [](const Stmt& inner) { return inner.layout && !inner.as<Product>(); });
 }
@@ -102,7 +99,7 @@ class StoreDeferrer {
     for (size_t i = 0; i < box.corner.size(); ++i) {
       if (integer_value(box.corner[i])) continue;
       // Counting in vectors shows the alignment, and the mask shows the range.
-      const int unit = i == 0 ? kTmaAlignment / bytes_of(store.tensor->type) : 1;
+      const int unit = i == 0 ? kVectorBytes / bytes_of(store.tensor->type) : 1;
       const Symbol start = make_symbol(store.tensor->name + "_start", Scalar::i32, {}, true);
       before.emplace_back(Let{start, zero(Scalar::i32)}, where);
       const Expr near = maximum(minimum(box.corner[i], integer(kBeyond)), integer(0));
@@ -153,7 +150,7 @@ class StoreDeferrer {
     const Block last_chores{send(Op::le),
                             Stmt(If{at_most(ref(turn), to_locate), with_arithmetic(locate, out), {}}, where)};
     Block& trip = out.emplace_back(*loop).as<Loop>()->body;
-    trip.emplace(std::find_if(trip.begin(), trip.end(), is_await),
+    trip.emplace(std::find_if(trip.begin(), trip.end(), awaits_products),
                  If{at_most(ref(turn), to_locate), {chore, Stmt(Assign{turn, ref(turn) + 1}, where)}, {}}, where);
     append(out, last_chores);
     out.insert(out.end(), loop + 1, place);
@@ -177,7 +174,7 @@ class StoreDeferrer {
 void defer_stores(Kernel& kernel, const Context& context) {
   Bounds bounds(context.facts, kernel);
   each_launch(kernel, [&](Launch& launch) {
-    auto* roles = launch.body.empty() ? nullptr : launch.body.back().as<Roles>();
+    auto* roles = roles_of(launch);
     if (roles == nullptr || !context.schedule.at(launch.number).overlaps) return;
     StoreDeferrer deferrer(bounds);
     Block& body = roles->consumer;

@@ -15,8 +15,7 @@
 namespace tilec {
 namespace {
 
-constexpr int kWorthFeeding = 8;  // registers of each thread
-constexpr int kLongestBox = 256;
+constexpr int kWorthFeeding = 8;     // registers of each thread
 constexpr int kSlotAlignment = 128;  // in bytes
 
 class Feeder {
@@ -40,11 +39,10 @@ class Feeder {
     const auto* let = stmt.as<Let>();
     if (let->value->op != Op::load || let->symbol->is_mutable || !stmt.layout) return {};
     const Expr& source = let->value;
-    const auto pinned = schedule_.copies.find(source->tensor()->name);
     const std::vector<Expr> indices = source->indices();
     if (count_of(stmt.layout->registers) < kWorthFeeding || stored_.contains(source->tensor()) ||
-        (pinned != schedule_.copies.end() && pinned->second != Via::tma) || axes_of(indices) != let->symbol->axes ||
-        !same(source->fill(), zero(source->type)) || !std::all_of(indices.begin(), indices.end(), [&](const Expr& i) {
+        !schedule_.allows(*source->tensor(), Via::tma) || axes_of(indices) != let->symbol->axes ||
+        !fills_zero(source) || !std::all_of(indices.begin(), indices.end(), [&](const Expr& i) {
           return is_stable(i) && producer_.sees(i);
         })) {
       return {};

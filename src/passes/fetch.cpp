@@ -16,14 +16,14 @@ std::vector<Tensor> fetch_in(Block& body, const Target& target, Bounds& bounds) 
   for (Stmt& stmt : body) {
     if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::load) loads[let->symbol] = let->value;
     auto* store = stmt.as<Store>();
-    if (store == nullptr || !store->tensor->name.ends_with(kKeptSuffix) || store->value->op != Op::ref ||
+    if (store == nullptr || store->tensor->contents != Contents::kept_row || store->value->op != Op::ref ||
         !loads.contains(store->value->symbol()))
       continue;
     const Expr& load = loads.at(store->value->symbol());
     const Access from{load->tensor(), load->indices(), store->mask};
     const auto moves_vectors = [&](const Access& access) {
       const Move move = plan_move(access, *stmt.layout, target, bounds);
-      return !move.vector.is_shifted && move.vector.width * bits_of(load->type) == 128 &&
+      return !move.vector.is_shifted && move.vector.width * bits_of(load->type) == 8 * kVectorBytes &&
              is_one_stretch(from, move.walk.registers[0].axis, bounds);
     };
     if (from.is_on_chip() || effects.stored.contains(from.tensor) || !moves_vectors(from) ||

@@ -11,8 +11,6 @@
 namespace tilec {
 namespace {
 
-constexpr int kVectorBytes = 16;
-
 void gather(Block& block, const BlockSchedule& schedule, Bounds& bounds) {
   std::vector<Axes> sums;  // of the loops so far
   for (Stmt& stmt : std::exchange(block, {})) {

@@ -10,32 +10,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "passes/stage.h"
-
 namespace tilec {
-
-Expr HostValues::named(const std::string& name, const Expr& value, const Span& where) {
-  if (value->args.empty() || !bounds_.facts().knows(value)) return value;
-  Expr& symbol = named_[value];
-  if (!symbol) {
-    symbol = let_of(name, value, where, host_);
-    bounds_.facts().learn(host_.back());
-    bounds_.learn(host_.back());
-  }
-  return symbol;
-}
-
-void each_with_host_values(Kernel& kernel, Bounds& bounds, const std::function<void(Stmt&, HostValues&)>& edit) {
-  const std::function<void(Block&)> visit = [&](Block& block) {
-    for (Stmt& stmt : std::exchange(block, {})) {
-      for (Block* side : stmt.as<If>() ? blocks_of(stmt) : std::vector<Block*>()) visit(*side);
-      HostValues host(bounds, block);
-      edit(stmt, host);
-      block.push_back(std::move(stmt));
-    }
-  };
-  visit(kernel.body);
-}
 
 int64_t run_length(const Range& range, const BlockSchedule& schedule) {
   return range.axis ? schedule.axes.at(range.axis).tile : 1;
@@ -123,12 +98,10 @@ class GridBuilder {
 
   /// Whether the variable is an axis, and a test holds for the length of any of the block's loops.
   bool any_trip_count(const Range& range, const std::function<bool(const Linear&)>& test) const {
-    bool found = false;
-    each_stmt(parallel_.body, [&](const Stmt& stmt) {
-      if (const auto* loop = stmt.as<For>(); loop != nullptr && range.axis)
-        found |= test(Linear(loop->range.hi - loop->range.lo));
-    });
-    return found;
+    return range.axis && any_stmt(parallel_.body, [&](const Stmt& stmt) {
+             const auto* loop = stmt.as<For>();
+             return loop != nullptr && test(Linear(loop->range.hi - loop->range.lo));
+           });
   }
 
   bool grows_trip_counts(const Range& range) const {

@@ -1,25 +1,10 @@
 // Deals the runs of a `parallel` block out to the blocks of a launch.
 #pragma once
 
+#include "passes/host_values.h"
 #include "passes/passes.h"
 
 namespace tilec {
-
-/// Gives names on the host to values that every block would otherwise compute.
-class HostValues {
- public:
-  HostValues(Bounds& bounds, Block& host) : bounds_(bounds), host_(host) {}
-
-  Expr named(const std::string& name, const Expr& value, const Span& where);
-
- private:
-  Bounds& bounds_;
-  Block& host_;
-  ExprMap<Expr> named_;
-};
-
-/// Edits each statement of the host, which may name values just before it.
-void each_with_host_values(Kernel& kernel, Bounds& bounds, const std::function<void(Stmt&, HostValues&)>& edit);
 
 /// What the grid leaves to its caller: all that depends on the sizes of axes.
 struct GridClient {

@@ -2,7 +2,7 @@
 //
 // Statements and values that meet with the same axes form a class, which has one layout. Products and scans anchor
 // theirs. A class with fewer axes than one that it meets takes that one's projection, and any other is laid out for
-// coalesced access. Threads of a warp combine their parts of a reduction themselves; warps meet through shared memory.
+// coalesced access.
 #include "layout/layout.h"
 
 #include <algorithm>
@@ -13,8 +13,6 @@
 #include "analysis/access.h"
 #include "passes/moves.h"
 #include "passes/passes.h"
-#include "passes/stage.h"
-#include "passes/sweep.h"
 #include "target/matrix.h"
 
 namespace tilec {
@@ -97,7 +95,7 @@ class Solver {
   Layout scan_layout(const Stmt& stmt) const {
     const Axis& axis = stmt.as<Fold>()->axes[0];
     // Lanes that lay more than a vector apart would each store a part of a sector.
-    const int vector = 16 / std::max(bytes_of(stmt.as<Fold>()->results[0]->type), 4);
+    const int vector = kVectorBytes / std::max(bytes_of(stmt.as<Fold>()->results[0]->type), 4);
     return stretched(axis, without(domain_of(stmt), {axis}), vector, lanes_, warps_);
   }
 
@@ -171,7 +169,7 @@ class Solver {
     });
     std::vector<Digit> digits = all_digits({axes.rbegin(), axes.rend()});
     int vector = 1;
-    if (!accesses.empty() && axes.size() == 2 && accesses[0].tensor->name.ends_with(kBundleSuffix))
+    if (!accesses.empty() && axes.size() == 2 && accesses[0].tensor->contents == Contents::short_rows)
       return row_by_row(accesses[0], axes);
     if (!accesses.empty()) {
       digits = memory_order(accesses[0], digits, bounds_.facts());
@@ -195,8 +193,8 @@ class Solver {
         if (!across && !access.is_on_chip() && own != first.axis) across = own;
       }
       // In a transpose, lanes stop at one line and then step across, as the banks need them to.
-      const auto line =
-          std::min<std::ptrdiff_t>(std::countr_zero(128U / bytes_of(accesses[0].tensor->type)), std::ssize(digits));
+      const auto line = std::min<std::ptrdiff_t>(
+          std::countr_zero<unsigned>(kLineBytes / bytes_of(accesses[0].tensor->type)), std::ssize(digits));
       // Shifted stores want few ends, and so get whole warps; the banks are served if each thread takes a square.
       const bool takes_square = across && accesses[0].writes && first.axis->size >= vector * lanes_ &&
                                 vector > widest_vector(accesses[0], first.axis, 16, bounds_).width;
@@ -230,9 +228,9 @@ class Solver {
     const Axis axis = contiguous_axis(store, bounds_.facts());
     if (accesses[0].is_on_chip() || !store.is_on_chip() || !store.writes || axis == digits[0].axis) return;
     int spare = count_of(digits) / (vector * lanes_ * warps_);
-    auto next_lane =
-        digits.begin() + std::min<std::ptrdiff_t>(std::countr_zero(128U / bytes_of(accesses[0].tensor->type)),
-                                                  std::countr_zero<unsigned>(digits[0].axis->size));
+    auto next_lane = digits.begin() + std::min<std::ptrdiff_t>(
+                                          std::countr_zero<unsigned>(kLineBytes / bytes_of(accesses[0].tensor->type)),
+                                          std::countr_zero<unsigned>(digits[0].axis->size));
     for (int stride = 1; stride * bytes_of(store.tensor->type) < 16; stride *= 2) {
       const auto digit = std::find(next_lane, digits.end(), Digit{axis, stride});
       if (digit == digits.end()) break;
@@ -262,7 +260,6 @@ class Solver {
   }
 
   std::shared_ptr<const Layout> layout_for(const Stmt& stmt, const Class& own) {
-    constexpr int kLineBytes = 32;
     if (const auto* product = stmt.as<Product>())
       return std::make_shared<Layout>(sum_layout(*product, warps_, rows_first_));
     if (const auto* fold = stmt.as<Fold>(); fold != nullptr && fold->is_scan())
@@ -279,7 +276,7 @@ class Solver {
     const Layout& layout = *own.layout;
     if (is_load && shared_run(access, layout, bounds_) > 1) return own.layout;
     const Digit next = contiguous_digit(access, bounds_.facts());
-    const int line = kLineBytes / bytes_of(access.tensor->type);
+    const int sector = kSectorBytes / bytes_of(access.tensor->type);
     const Layout led = led_by(layout, next.axis, plan_move(access, layout, target_, bounds_).vector.width, next.stride);
     std::vector<Digit> together = layout.lanes;
     together.insert(together.end(), led.registers.begin(),
@@ -290,7 +287,7 @@ class Solver {
       if (digit.size == 2 && std::find(together.begin(), together.end(), digit) == together.end()) break;
       covered *= 2;
     }
-    if (covered >= line || covered >= count_of(all_digits(own.axes))) return own.layout;
+    if (covered >= sector || covered >= count_of(all_digits(own.axes))) return own.layout;
     return std::make_shared<Layout>(for_accesses({&stmt}, own.axes, leading_axis(layout)));
   }
 
@@ -305,193 +302,13 @@ class Solver {
   std::vector<std::pair<size_t, size_t>> projections_;  // of the second node, the first may be
 };
 
-/// Makes every statement find its operands in its own threads.
-class Converter {
- public:
-  explicit Converter(const Block& body) : uses_(count_uses(body)) {}
-
-  void convert(Block& block) {
-    Block out;
-    scopes_.push_back({&out, {}});
-    for (Stmt& stmt : block) {
-      for (Block* inner : blocks_of(stmt)) convert(*inner);
-      where_ = stmt.where;
-      if (!stmt.layout) {
-        out.push_back(std::move(stmt));
-      } else if (stmt.as<Product>()) {
-        add_product(std::move(stmt), out);
-      } else {
-        add(std::move(stmt), out);
-      }
-    }
-    scopes_.pop_back();
-    block = std::move(out);
-  }
-
- private:
-  template <class Node>
-  void emit(Node node, const Layout& layout, Block& out) {
-    Stmt& stmt = out.emplace_back(std::move(node), where_);
-    stmt.layout = std::make_shared<Layout>(layout);
-    note(stmt);
-  }
-
-  void note(const Stmt& stmt) {
-    const auto* fold = stmt.as<Fold>();
-    for (const Symbol& symbol : symbols_bound(stmt)) depths_[symbol] = scopes_.size() - 1;
-    for (const Symbol& symbol : symbols_bound(stmt))
-      layouts_[symbol] = fold != nullptr ? result_layout(*fold, *stmt.layout) : *stmt.layout;
-  }
-
-  Buffer publish(const Symbol& symbol, const Axis& innermost, Block& out) {
-    Buffer buffer(symbol->name + "_moved", symbol->type, with_innermost(symbol->axes, innermost), where_, out);
-    emit(buffer.store(ref(symbol)), layouts_.at(symbol), out);
-    return buffer;
-  }
-
-  Expr through_shared(const Symbol& symbol, Block& out) {
-    const Buffer buffer = publish(symbol, leading_axis(layouts_.at(symbol)), out);
-    return load(buffer.tensor, buffer.indices());
-  }
-
-  /// A new symbol with the value, in exactly this layout.
-  Symbol moved(const Symbol& symbol, const Layout& layout, Block& out, bool is_mutable = false) {
-    const Symbol copy = make_symbol(symbol->name, symbol->type, symbol->axes, is_mutable);
-    emit(Let{copy, same_threads(layouts_.at(symbol), layout) ? ref(symbol) : through_shared(symbol, out)}, layout, out);
-    return copy;
-  }
-
-  Symbol brought(const Symbol& symbol, const Layout& layout, Block& out) {
-    if (same_threads(layouts_.at(symbol), layout)) return symbol;
-    if (symbol->is_mutable) return moved(symbol, layout, out);
-    // Once, and outside the loops that it is the same for.
-    Scope& scope = scopes_[depths_.at(symbol)];
-    for (const auto& [original, copy] : scope.converted) {
-      if (original == symbol && same_threads(layouts_.at(copy), layout)) return copy;
-    }
-    return scope.converted.emplace_back(symbol, moved(symbol, layout, *scope.out)).second;
-  }
-
-  void add_product(Stmt stmt, Block& out) {
-    Product product = *stmt.as<Product>();
-    const Layout& layout = *stmt.layout;
-    const Symbol sum = product.sum;
-    if (product.a->op == Op::ref) {
-      const Layout wanted = operand_layout(product, Side::row, layout);
-      if (layouts_.at(product.a->symbol()) != wanted) product.a = ref(moved(product.a->symbol(), wanted, out));
-    }
-    if (layouts_.at(sum) != layout) product.sum = moved(sum, layout, out, true);
-    emit(product, layout, out);
-    if (product.sum != sum) emit(Assign{sum, ref(moved(product.sum, layouts_.at(sum), out))}, layouts_.at(sum), out);
-  }
-
-  void add(Stmt stmt, Block& out) {
-    const Layout layout = *stmt.layout;
-    Substitution operands;
-    each_symbol_read(stmt, [&](const Symbol& symbol) {
-      if (symbol->axes.empty() || operands.contains(symbol)) return;
-      const Symbol near = brought(symbol, project(layout, symbol->axes), out);
-      if (near != symbol) operands[symbol] = ref(near);
-    });
-    edit_exprs(stmt, [&](const Expr& expr) { return substitute(expr, operands); });
-
-    if (auto* atomic = stmt.as<Atomic>(); atomic != nullptr && uses_.contains(atomic->old) && is_replicated(layout)) {
-      // Only one of the threads that share an element performs it.
-      const Symbol old = std::exchange(atomic->old, make_symbol("old", atomic->old->type, atomic->old->axes));
-      emit(*atomic, layout, out);
-      return emit(Let{old, through_shared(atomic->old, out)}, layout, out);
-    }
-    if (const auto* fold = stmt.as<Fold>()) {
-      std::vector<Digit> across = layout.warps;
-      std::erase_if(across, [&](const Digit& digit) { return !contains(fold->axes, digit.axis); });
-      if (!across.empty())
-        return fold->is_scan() ? scan_across_warps(*fold, layout, across, out)
-                               : reduce_across_warps(*fold, layout, across, out);
-    }
-    note(stmt);
-    out.push_back(std::move(stmt));
-  }
-
-  void reduce_across_warps(Fold fold, const Layout& layout, const std::vector<Digit>& across, Block& out) {
-    const Axis warp = make_axis("warp", where_, count_of(across));
-    Fold within = fold;
-    for (Symbol& part : within.results) part = make_symbol("warp_" + part->name, part->type, unite(part->axes, {warp}));
-    emit(within, layout, out);
-    Layout gathered = project(layout, fold.results[0]->axes);
-    std::vector<Digit> digits = digits_of(warp, 1, warp->size);
-    // Of many parts, each lane takes a few.
-    for (Digit& lane : gathered.lanes) {
-      if (lane.axis || warp->size <= 8 || digits.size() <= 2) continue;
-      lane = digits.back();
-      digits.pop_back();
-    }
-    gathered.registers.insert(gathered.registers.begin(), digits.begin(), digits.end());
-    const Axis innermost = leading_axis(project(layout, fold.results[0]->axes));
-    std::vector<Buffer> buffers;
-    for (const Symbol& part : within.results) buffers.push_back(publish(part, innermost ? innermost : warp, out));
-    for (size_t i = 0; i < buffers.size(); ++i) {
-      const Symbol parts = make_symbol(within.results[i]->name, within.results[i]->type, within.results[i]->axes);
-      emit(Let{parts, load(buffers[i].tensor, buffers[i].indices())}, gathered, out);
-      fold.values[i] = ref(parts);
-    }
-    fold.axes = {warp};
-    emit(std::move(fold), gathered, out);
-  }
-
-  /// Each warp scans its own stretch, and then joins on the totals of the warps before it, nearest first.
-  void scan_across_warps(Fold fold, const Layout& layout, const std::vector<Digit>& across, Block& out) {
-    const std::vector<Symbol> results = fold.results;
-    const Expr position = axis_index(fold.axes[0]);
-    const int stretch = across[0].stride;
-    const Axis warp = make_axis("warp", where_, count_of(across));
-    const Axes others = without(results[0]->axes, fold.axes);
-    for (Symbol& result : fold.results) result = make_symbol(result->name, result->type, result->axes);
-    emit(fold, layout, out);
-    std::vector<Buffer> totals;
-    std::vector<Symbol> running;
-    for (const Symbol& own : fold.results) {
-      const Buffer& buffer = totals.emplace_back("totals", own->type, unite(others, {warp}), where_, out);
-      const Expr is_last = equals(position % stretch, integer(stretch - 1));
-      emit(Store{buffer.tensor, buffer.indices({{warp, position / stretch}}), ref(own), is_last}, layout, out);
-      running.push_back(make_symbol(own->name, own->type, own->axes, true));
-      emit(Let{running.back(), ref(own)}, layout, out);
-    }
-    Loop loop{make_symbol("back", Scalar::index), integer(0), integer(warp->size - 1), integer(1), {}, 1};
-    const Expr earlier = integer(warp->size - 2) - ref(loop.index);
-    std::vector<Expr> left;
-    left.reserve(totals.size());
-    for (const Buffer& buffer : totals)
-      left.push_back(let_of("total", load(buffer.tensor, buffer.indices({{warp, earlier}})), where_, loop.body));
-    const std::vector<Expr> joined = combine(fold.combiner, left, refs(running), where_, loop.body);
-    for (size_t i = 0; i < running.size(); ++i) {
-      loop.body.emplace_back(Assign{running[i], select(less(earlier, position / stretch), joined[i], ref(running[i]))},
-                             where_);
-    }
-    for (Stmt& stmt : loop.body) {
-      if (!domain_of(stmt).empty()) stmt.layout = std::make_shared<Layout>(project(layout, domain_of(stmt)));
-    }
-    out.emplace_back(std::move(loop), where_);
-    for (size_t i = 0; i < results.size(); ++i) emit(Let{results[i], ref(running[i])}, layout, out);
-  }
-
-  std::unordered_map<Symbol, int> uses_;
-  std::unordered_map<Symbol, Layout> layouts_;
-  struct Scope {
-    Block* out;
-    std::vector<std::pair<Symbol, Symbol>> converted;  // of the values that it defines
-  };
-  std::vector<Scope> scopes_;
-  std::unordered_map<Symbol, size_t> depths_;
-  Span where_;
-};
-
 }  // namespace
 
 void solve_layouts(Kernel& kernel, const Context& context) {
   Bounds bounds(context.facts, kernel);
   each_launch(kernel, [&](Launch& launch) {
     const Solver solver(launch, context.target, bounds);
-    Converter(launch.body).convert(launch.body);
+    convert_between_layouts(launch.body);
   });
 }
 

@@ -46,18 +46,16 @@ Lowering::Lowering(Launch& launch, const Context& context, Bounds& bounds)
       bounds_(bounds),
       read_(Effects(launch.body).read) {
   each_stmt(launch.body, [&](const Stmt& stmt) {
-    has_roles_ |= stmt.as<Roles>() != nullptr;
     deals_runs_ |= stmt.as<Loop>() && stmt.as<Loop>()->deals_runs;
     if (const auto* assign = stmt.as<Assign>()) changed_.insert(assign->symbol);
-    if (const auto* product = stmt.as<Product>(); product != nullptr && product->sum->is_mutable)
-      changed_.insert(product->sum);
-    if (const auto* product = stmt.as<Product>()) sums_.insert(product->sum);
-    if (const auto* product = stmt.as<Product>();
-        product != nullptr && product->instruction->is_asynchronous() && product->a->op == Op::ref)
-      operands_.insert(product->a->symbol());
+    const bool is_asynchronous = is_asynchronous_product(stmt);
+    if (const auto* product = stmt.as<Product>()) {
+      sums_.insert(product->sum);
+      if (product->sum->is_mutable) changed_.insert(product->sum);
+      if (is_asynchronous && product->a->op == Op::ref) operands_.insert(product->a->symbol());
+    }
     has_tma_stores_ |= stmt.as<Store>() && stmt.as<Store>()->staging;
     if (stmt.as<Check>() && !failed_) failed_ = make_symbol("failed_check", Scalar::i32, {}, true);
-    const bool is_asynchronous = stmt.as<Product>() && stmt.as<Product>()->instruction->is_asynchronous();
     for (const Access& access : accesses_of(stmt)) {
       if (!access.writes) (is_asynchronous ? read_by_products_ : read_by_threads_).insert(access.tensor);
     }
@@ -65,6 +63,7 @@ Lowering::Lowering(Launch& launch, const Context& context, Bounds& bounds)
 }
 
 void Lowering::run() {
+  launch_.starts_early = schedule_.starts_early;
   warp_number_ = primitive(Scalar::i32, "warp_index");
   if (has_roles_) warp_number_ = let("warp_number", warp_number_, preamble_);
   warp_ = let("warp", low_bits(warp_number_, launch_.warps), preamble_);
@@ -177,7 +176,6 @@ Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
     }
     if (of_register.terms.empty() && of_register.constant == 0) return nullptr;
     // Far from the tile, every register gets the same answer; so 32 bits are enough for each.
-    constexpr int64_t kFar = 2 * (Facts::kSmall + 1);
     const bool is_clamped = !bounds_.interval(slack->expr()).within(-kFar, kFar) &&
                             bounds_.interval(slack->plus(*least_over_axes(*slack), -1).expr()).hi < kFar / 2;
     if (!is_clamped) return make(part->op, {of_register.expr(), of_thread.expr()});
@@ -340,7 +338,7 @@ void Lowering::lower(const Stmt& stmt, Block& out) {
   if (const auto* test = stmt.as<Check>()) return check(*test, layout, out);
   if (const auto* lines = stmt.as<Print>()) return print(*lines, layout, out);
   if (const auto* sync = stmt.as<Sync>()) return synchronize(*sync, out);
-  if (const auto* ring = stmt.as<Ring>()) return declare_ring(*ring, out);
+  if (const auto* ring = stmt.as<Ring>()) return declare_ring(*ring);
   if (const auto* roles = stmt.as<Roles>()) return split_roles(*roles, out);
   if (const auto* temp = stmt.as<Temp>()) {
     placed_[temp->tensor] = {*temp->storage, let(temp->tensor->name, shared_ + temp->offset, preamble_)};

@@ -9,7 +9,6 @@ namespace tilec {
 namespace {
 
 constexpr int kBarrierBytes = 8;
-constexpr int kLongestBox = 256;
 
 Expr small(int64_t value) { return integer(value, Scalar::i32); }
 Expr elected() { return primitive(Scalar::boolean, "elect_one"); }
@@ -91,7 +90,7 @@ void Lowering::synchronize(const Sync& sync, Block& out) {
   });
 }
 
-void Lowering::declare_ring(const Ring& ring, Block&) {
+void Lowering::declare_ring(const Ring& ring) {
   const std::string name = ring.slot->name.substr(0, ring.slot->name.rfind('_'));
   rings_.push_back({ring, let(name + "_barriers", shared_ + ring.offset, preamble_),
                     make_symbol(name + "_parity", Scalar::u32, {}, true)});
@@ -185,7 +184,7 @@ void Lowering::await_last_releases(Block& out) {
 /// whatever that launch has yet to write.
 void Lowering::warm_cache(Block first, Block& out) {
   constexpr int kWarmedBytes = 64 << 10;  // more would hold up the loads themselves
-  if (!schedule_.starts_early) return;
+  if (!launch_.starts_early) return;
   int trip_bytes = 0;
   for (const RingState& state : rings_) {
     for (const Tensor& tensor : state.ring.tensors) trip_bytes += bytes_on_chip(*tensor) / state.ring.depth;
@@ -221,7 +220,7 @@ void Lowering::warm_cache(Block first, Block& out) {
 }
 
 void Lowering::follow_earlier_launch(Block& out) {
-  if (schedule_.starts_early) call("follow_earlier_launch", {}, out);
+  if (launch_.starts_early) call("follow_earlier_launch", {}, out);
 }
 
 void Lowering::finish_thread(Block& out) {
@@ -248,7 +247,6 @@ Expr Lowering::tensor_map(const Access& access, const Box& box, int rows, const 
 
 /// A corner too far out for 32 bits is just as far outside the tensor once it is clamped.
 std::vector<Expr> Lowering::tma_corner(const Box& box, Block& out) {
-  constexpr int64_t kFar = 2 * (Facts::kSmall + 1);
   std::vector<Expr> corner;
   for (const Expr& start : box.corner) {
     const bool is_near = bounds_.interval(start).within(-kFar - Facts::kSmall, kFar + Facts::kSmall);

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "layout/banks.h"
+#include "passes/combiner.h"
 #include "passes/lowering.h"
-#include "passes/sweep.h"
 #include "target/matrix.h"
 
 namespace tilec {
@@ -38,11 +38,6 @@ Expr has_bit(const Expr& number, size_t bit) {
 
 }  // namespace
 
-std::vector<Expr> Lowering::combined(const Combiner& combiner, const std::vector<Expr>& left,
-                                     const std::vector<Expr>& right, Block& out) {
-  return combine(combiner, left, right, where_, out);
-}
-
 void Lowering::reduce(const Fold& fold, const Layout& layout, Block& out) {
   const Layout result = result_layout(fold, layout);
   const int kept = count_of(result.registers);
@@ -63,8 +58,8 @@ void Lowering::reduce(const Fold& fold, const Layout& layout, Block& out) {
          [&](const Expr& r, Block& body) { assign_all(sums, r, values_at(r, body), where_, body); });
   repeat("r", kept, count_of(walked.registers), 1, out, [&](const Expr& r, Block& body) {
     const Expr position = kept == 1 ? integer(0) : r % kept;
-    assign_all(sums, position, combined(fold.combiner, elements(sums, position), values_at(r, body), body), where_,
-               body);
+    assign_all(sums, position, combine(fold.combiner, elements(sums, position), values_at(r, body), where_, body),
+               where_, body);
   });
   const auto is_reduced = [&](const Digit& digit) { return contains(fold.axes, digit.axis); };
   const bool crosses_lanes = std::any_of(layout.lanes.begin(), layout.lanes.end(), is_reduced);
@@ -80,7 +75,8 @@ void Lowering::reduce(const Fold& fold, const Layout& layout, Block& out) {
       }
       // Both lanes combine in the same order, so that they agree to the last bit.
       const Expr is_upper = is_one_operation(fold.combiner) ? boolean(false) : has_bit(lane_, bit);
-      assign_all(sums, r, combined(fold.combiner, selected(is_upper, other, own), selected(is_upper, own, other), body),
+      assign_all(sums, r,
+                 combine(fold.combiner, selected(is_upper, other, own), selected(is_upper, own, other), where_, body),
                  where_, body);
     }
   });
@@ -107,12 +103,12 @@ void Lowering::scan(const Fold& fold, const Layout& layout, Block& out) {
   repeat("r", 0, count_of(layout.registers), run, out, [&](const Expr& r, Block& body) {
     const auto join = [&](const std::vector<Expr>& earlier, Block& into) {
       repeat("i", 0, run, 1, into, [&](const Expr& i, Block& inner) {
-        assign_all(sums, r + i, combined(fold.combiner, earlier, elements(sums, r + i), inner), where_, inner);
+        assign_all(sums, r + i, combine(fold.combiner, earlier, elements(sums, r + i), where_, inner), where_, inner);
       });
     };
     repeat("i", 1, run, 1, body, [&](const Expr& i, Block& inner) {
-      assign_all(sums, r + i, combined(fold.combiner, elements(sums, r + i - 1), elements(sums, r + i), inner), where_,
-                 inner);
+      assign_all(sums, r + i, combine(fold.combiner, elements(sums, r + i - 1), elements(sums, r + i), where_, inner),
+                 where_, inner);
     });
     // Groups of lanes double in size; each lane knows its group's total.
     std::vector<Expr> total;
@@ -123,14 +119,14 @@ void Lowering::scan(const Fold& fold, const Layout& layout, Block& out) {
       for (const Expr& value : total) other.push_back(let("other", from_other_lane(value, bit), body));
       const Expr is_upper = has_bit(lane_, bit);
       when(is_upper, body, [&](Block& then) { join(other, then); });
-      total = combined(fold.combiner, selected(is_upper, other, total), selected(is_upper, total, other), body);
+      total = combine(fold.combiner, selected(is_upper, other, total), selected(is_upper, total, other), where_, body);
       for (Expr& value : total) value = let("total", value, body);
     }
     if (rounds == 1) return;
     const Expr first = integer(0);
     when(less(first, r % (run * rounds)), body, [&](Block& then) {
       join(elements(before, first), then);
-      assign_all(before, first, combined(fold.combiner, elements(before, first), total, then), where_, then);
+      assign_all(before, first, combine(fold.combiner, elements(before, first), total, where_, then), where_, then);
     });
     assign_all(before, first, total, where_, body.back().as<If>()->otherwise);
   });

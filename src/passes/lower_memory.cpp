@@ -190,7 +190,7 @@ void Lowering::load_registers(const Symbol& to, const Expr& load, const Layout& 
     const auto one_by_one = [&](Block& into) {
       // Were the elements cleared singly, LLVM would take the loaded words apart at once, and wait for them to do it.
       if (target_.vendor == Vendor::amd && width > 1 && move.vector.has_uniform_mask && moves_in_place(layout, move) &&
-          same(load->fill(), zero(load->type))) {
+          fills_zero(load)) {
         return call(text("clear_bytes<{}>", width * bits_of(load->type) / 8), {address(to, position(r))}, into);
       }
       repeat("i", 0, width, 1, into, [&](const Expr& i, Block& inner) {

@@ -85,10 +85,7 @@ void Lowering::multiply(const Product& product, const Layout& layout, Block& out
 
 /// Takes out the copies for later trips, which would otherwise keep every warp from its first fragments at once.
 void Lowering::postpone_copies(Block& trip) {
-  const auto is_sync = [](const Stmt& stmt, Sync::Kind kind) {
-    return stmt.as<Sync>() && stmt.as<Sync>()->kind == kind;
-  };
-  auto stmt = std::ranges::find_if(trip, [](const Stmt& other) { return other.as<Product>() != nullptr; });
+  auto stmt = std::ranges::find_if(trip, is_a<Product>);
   while (stmt != trip.begin() && blocks_of(*--stmt).empty() && !is_sync(*stmt, Sync::Kind::await_copies)) {
     if (!is_async_copy(*stmt) && !is_sync(*stmt, Sync::Kind::commit_copies)) continue;
     postponed_.insert(postponed_.begin(), std::move(*stmt));
@@ -98,11 +95,10 @@ void Lowering::postpone_copies(Block& trip) {
 
 /// Declares the fragments that go from trip to trip, if a loop suits that. Returns the product that they are for.
 const Stmt* Lowering::hold_fragments(const Loop& loop, Block& out) {
-  const auto is_product = [](const Stmt& stmt) { return stmt.as<Product>() != nullptr; };
   // Behind a producer, warps fill each other's waits. A block that takes run after run needs the registers for that.
-  if (has_roles_ || deals_runs_ || !target_.matrix_loads || std::ranges::count_if(loop.body, is_product) != 1)
+  if (has_roles_ || deals_runs_ || !target_.matrix_loads || std::ranges::count_if(loop.body, is_a<Product>) != 1)
     return nullptr;
-  const Stmt& stmt = *std::ranges::find_if(loop.body, is_product);
+  const Stmt& stmt = *std::ranges::find_if(loop.body, is_a<Product>);
   const Product& product = *stmt.as<Product>();
   const Effects trip(loop.body);
   const auto assigns_sum = [&](const Stmt& other) { return Writes(other).assigned.contains(product.sum); };

@@ -1,7 +1,6 @@
 // Vectors that start anywhere. A load takes the two aligned vectors round its own and shifts; in a store, neighbouring
 // lanes trade elements until each has an aligned vector, and share out what is left at the two ends.
 #include "passes/lowering.h"
-#include "passes/sweep.h"
 
 namespace tilec {
 

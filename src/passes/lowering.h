@@ -14,6 +14,8 @@ class Lowering {
   void run();
 
  private:
+  static constexpr int64_t kFar = 2 * (Facts::kSmall + 1);  // beyond any small tensor, and still within 32 bits
+
   /// A value with axes: each thread's share, in an Array.
   struct Tile {
     Symbol array;
@@ -107,8 +109,6 @@ class Lowering {
   void store_shifted(const Access& access, const Expr& registers, const Move& move, Walk& walk, Block& out);
 
   // lower_collective.cpp
-  std::vector<Expr> combined(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right,
-                             Block& out);
   void reduce(const Fold& fold, const Layout& layout, Block& out);
   void scan(const Fold& fold, const Layout& layout, Block& out);
   void multiply_asynchronously(const Product& product, const Layout& layout, Block& out);
@@ -124,7 +124,7 @@ class Lowering {
 
   // lower_async.cpp
   void synchronize(const Sync& sync, Block& out);
-  void declare_ring(const Ring& ring, Block& out);
+  void declare_ring(const Ring& ring);
   bool is_filled_by_threads(const Ring& ring) const;
   bool producer_stays_whole() const;
   void as_one_producer(Block& out, const std::function<void(Block&)>& body);
@@ -148,7 +148,8 @@ class Lowering {
   Expr lane_, warp_, warp_number_, shared_;
   Symbol failed_, failure_record_;
   bool is_warming_ = false;  // TMA loads go only as far as the cache
-  bool has_roles_ = false, deals_runs_ = false, has_tma_stores_ = false;
+  bool has_roles_ = roles_of(launch_) != nullptr;
+  bool deals_runs_ = false, has_tma_stores_ = false;
   int partners_ = schedule_.cluster_axis ? 1 : launch_.cluster;  // blocks that go round their rings together
   bool is_producing_ = false;                                    // within the producers' role
   Tensors copied_by_producers_;                                  // with cp.async, by all of their threads

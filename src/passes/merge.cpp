@@ -2,7 +2,8 @@
 //
 //     y[p / cols, p % cols, f]      ->      y[0, p, f], in a view of y whose second dimension spans the first
 #include "analysis/access.h"
-#include "passes/grid.h"
+#include "passes/host_values.h"
+#include "passes/passes.h"
 
 namespace tilec {
 namespace {
@@ -11,25 +12,29 @@ namespace {
 struct Digits {
   Expr number, divisor = integer(1), modulus;
 
-  explicit Digits(const Expr& index) : number(index) {
+  Digits(const Expr& index, Bounds& bounds) : number(index) {
     if (number->op == Op::mod) modulus = number->args[1], number = Expr(number->args[0]);
-    for (; number->op == Op::div; number = Expr(number->args[0])) divisor = divisor * number->args[1];
+    // `x / a / b` is `x / (a * b)` unless b is negative.
+    for (bool joins = true; joins && number->op == Op::div; number = Expr(number->args[0])) {
+      divisor = divisor * number->args[1];
+      joins = number->args[0]->op == Op::div && bounds.interval(number->args[1]).lo >= 0;
+    }
   }
 };
 
-void merge(Tensor& tensor, std::vector<Expr>& indices, Facts& facts, HostValues& host) {
+void merge(Tensor& tensor, std::vector<Expr>& indices, Bounds& bounds, HostValues& host) {
   if (tensor->role == Role::on_chip || !tensor->encoding.empty() || bits_of(tensor->type) < 8) return;
   for (size_t inner = indices.size(); inner-- > 1;) {
     for (size_t outer = inner; outer-- > 0;) {
-      const Digits low(indices[inner]);
-      const Digits high(indices[outer]);
+      const Digits low(indices[inner], bounds);
+      const Digits high(indices[outer], bounds);
       const Expr& extent = tensor->shape[inner];
       if (!low.modulus || integer_value(low.divisor) != 1 || !same(low.number, high.number)) break;
       const Expr modulus = high.modulus ? high.modulus : integer(1);
       const Expr are_digits = both(both(equals(low.modulus, extent), equals(high.divisor, extent)),
                                    less(integer(0), minimum(extent, modulus)));
       const Expr is_dense = equals(ref(tensor->strides[outer]), ref(tensor->strides[inner]) * extent);
-      if (!facts.holds(both(are_digits, is_dense))) break;
+      if (!bounds.facts().holds(both(are_digits, is_dense))) break;
       TensorInfo view = *tensor;
       view.shape[inner] = host.named(view.name + "_merged", view.shape[outer] * extent, view.where);
       view.shape[outer] = integer(1);
@@ -71,14 +76,14 @@ void merge_dimensions(Kernel& kernel, const Context& context) {
       for (Stmt& stmt : block) {
         if (auto* store = stmt.as<Store>(); store != nullptr && accesses[store->tensor] == 1) {
           const Tensor whole = store->tensor;
-          merge(store->tensor, store->indices, context.facts, host);
+          merge(store->tensor, store->indices, bounds, host);
           if (store->tensor != whole) share_extents(*store, *parallel.as<Parallel>(), context.facts);
         }
         auto* let = stmt.as<Let>();
         if (let == nullptr || let->value->op != Op::load || accesses[let->value->tensor()] != 1) continue;
         Tensor tensor = let->value->tensor();
         std::vector<Expr> indices = let->value->indices();
-        merge(tensor, indices, context.facts, host);
+        merge(tensor, indices, bounds, host);
         let->value = load(tensor, indices, let->value->mask(), let->value->fill());
       }
     });

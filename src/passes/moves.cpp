@@ -38,11 +38,11 @@ Move plan_move(const Access& access, const Layout& layout, const Target& target,
   while (registers != 0 && count_of(head.registers) > registers) head.registers.pop_back();
   const Digit next = contiguous_digit(access, bounds.facts());
   const Axis& axis = next.axis;
-  Move move{led_by(head, axis, 16 / bytes_of(access.tensor->type), next.stride), layout.lanes};
+  Move move{led_by(head, axis, kVectorBytes / bytes_of(access.tensor->type), next.stride), layout.lanes};
   const int in_registers = run_along(move.walk.registers, axis, next.stride);
   // All of a warp's lanes take part in a shifted store.
   if (!is_replicated({{}, layout.lanes, {}}))
-    move.lanes_in_row = run_along(layout.lanes, axis, 16 / bytes_of(access.tensor->type));
+    move.lanes_in_row = run_along(layout.lanes, axis, kVectorBytes / bytes_of(access.tensor->type));
   move.vector = fastest_vector(access, axis, in_registers, move.lanes_in_row, bounds);
 
   if (access.writes && access.tensor->copies > 1) {
@@ -82,12 +82,12 @@ std::pair<Layout, int> by_depth_steps(Layout operand, const Product& product) {
   return {operand, registers};
 }
 
+bool is_asynchronous_product(const Stmt& stmt) {
+  return stmt.as<Product>() && stmt.as<Product>()->instruction->is_asynchronous();
+}
+
 bool has_synchronous_product(const Block& block) {
-  bool found = false;
-  each_stmt(block, [&](const Stmt& stmt) {
-    found |= stmt.as<Product>() && !stmt.as<Product>()->instruction->is_asynchronous();
-  });
-  return found;
+  return any_stmt(block, [](const Stmt& stmt) { return stmt.as<Product>() && !is_asynchronous_product(stmt); });
 }
 
 std::optional<Piece> plan_piece(const Box& box, Scalar type, const Layout& layout) {

@@ -27,6 +27,14 @@ Move plan_move(const Access& access, const Layout& layout, const Target& target,
 /// An operand's layout with the registers of one instruction's depth first, and how many those are.
 std::pair<Layout, int> by_depth_steps(Layout operand, const Product& product);
 
+bool is_asynchronous_product(const Stmt& stmt);
+inline bool awaits_products(const Stmt& stmt) { return is_sync(stmt, Sync::Kind::await_products); }
+
+/// Whether it may stand between asynchronous products and their wait.
+inline bool joins_products(const Stmt& stmt) {
+  return stmt.as<Product>() || stmt.as<Array>() || is_sync(stmt, Sync::Kind::acquire);
+}
+
 /// Whether some product in the block loads its operands' fragments into registers.
 bool has_synchronous_product(const Block& block);
 
@@ -41,6 +49,9 @@ std::optional<Piece> plan_piece(const Box& box, Scalar type, const Layout& layou
 
 /// A Fold combines registers and lanes. If its results have an axis that its layout lacks, that one numbers the warps.
 Layout result_layout(const Fold& fold, const Layout& layout);
+
+/// Moves values between threads wherever two layouts meet, or warps share a reduction.
+void convert_between_layouts(Block& body);
 
 /// The axis that an index is, alone or modulo a power of two.
 Axis plain_axis(const Expr& index);

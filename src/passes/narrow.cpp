@@ -41,6 +41,8 @@ class Narrower {
  private:
   Symbol renamed(const Symbol& symbol, bool is_narrow) {
     const Scalar type = is_narrow && symbol->type == Scalar::index ? Scalar::i32 : symbol->type;
+    // Roles may bind the same symbol.
+    if (symbols_.contains(symbol)) simplified_.clear(), narrowed_.clear();
     return symbols_[symbol] = make_symbol(symbol->name, type, {}, symbol->is_mutable, symbol->is_named);
   }
 
@@ -96,6 +98,12 @@ class Narrower {
 
   /// An index comes back as an i32 if it fits.
   Expr narrowed(const Expr& expr) {
+    if (const auto found = narrowed_.find(expr); found != narrowed_.end()) return found->second;
+    Expr result = narrowed_anew(expr);
+    return narrowed_[expr] = std::move(result);
+  }
+
+  Expr narrowed_anew(const Expr& expr) {
     if (expr->op == Op::ref) return reference(expr);
     if (expr->op == Op::cast && bits_of(expr->type) == 32 && is_integer(expr->type))
       return truncated(expr->type, expr->args[0]);
@@ -107,6 +115,7 @@ class Narrower {
     const bool result_fits = gives_index && fits(bounds_.interval(expr));
     if (expr->op == Op::constant) return result_fits ? cast(Scalar::i32, expr) : expr;
     std::vector<Expr> args;
+    args.reserve(expr->args.size());
     bool has_index = false;
     bool is_narrow = expr->op >= Op::select && expr->op <= Op::le && (!gives_index || result_fits);
     for (const Expr& arg : expr->args) {
@@ -129,7 +138,7 @@ class Narrower {
   void narrow(Block& block) {
     for (Stmt& stmt : block) {
       const std::vector<Expr*> exprs = exprs_of(stmt);
-      for (Expr* expr : exprs) *expr = bounds_.simplified(*expr);
+      for (Expr* expr : exprs) *expr = bounds_.simplified(*expr, simplified_);
       bounds_.learn(stmt);
       auto* loop = stmt.as<Loop>();
       const bool loop_fits = loop != nullptr && fits(bounds_.interval(loop->from)) &&
@@ -153,7 +162,7 @@ class Narrower {
   Launch& launch_;
   Bounds& bounds_;
   std::unordered_map<Symbol, Symbol> symbols_;
-  ExprMap<Expr> reciprocals_;
+  ExprMap<Expr> simplified_, narrowed_, reciprocals_;
   Tensors tensors_;
 };
 

@@ -11,14 +11,13 @@ namespace tilec {
 namespace {
 
 /// Whether a result, through values that may be put off, reaches a statement with the axis that it was reduced over.
-bool comes_back(const Block& body, const std::vector<Symbol>& results, const Axis& axis, const Axes& whole) {
+bool comes_back(const Block& body, const std::vector<Symbol>& results, const Axis& axis, const AxisSet& whole) {
   Symbols carriers(results.begin(), results.end());
   bool found = false;
   each_stmt(body, [&](const Stmt& stmt) {
     bool reads = false;
-    each_symbol_read(stmt, [&](const Symbol& symbol) {
-      reads |= carriers.contains(symbol) && without(symbol->axes, whole) != symbol->axes;
-    });
+    each_symbol_read(
+        stmt, [&](const Symbol& symbol) { reads |= carriers.contains(symbol) && !among(symbol->axes, whole).empty(); });
     if (!reads) return;
     found |= contains(unite(domain_of(stmt), combined_axes(stmt)), axis);
     for (const Symbol& symbol : symbols_bound(stmt)) carriers.insert(symbol);
@@ -93,31 +92,24 @@ class Renamer {
 
 }  // namespace
 
-Axes combined_axes(const Stmt& stmt) {
-  if (const auto* fold = stmt.as<Fold>()) return fold->axes;
-  const auto* let = stmt.as<Let>();
-  if (let == nullptr || let->value->op <= Op::load) return {};
-  return let->value->op == Op::dot ? let->value->contracted() : Axes{let->value->axis()};
-}
-
 void separate_nested_sweeps(Parallel& parallel) {
   for (bool changed = true; changed;) {
-    Axes whole;
+    AxisSet whole;
     std::unordered_map<Axis, const Stmt*> last_user;
     each_stmt(parallel.body, [&](const Stmt& stmt) {
       for (const Axis& axis : unite(domain_of(stmt), combined_axes(stmt))) last_user[axis] = &stmt;
-      if (const auto* axis = stmt.as<WholeAxis>()) whole.push_back(axis->axis);
+      if (const auto* axis = stmt.as<WholeAxis>()) whole.insert(axis->axis);
     });
     if (whole.size() < 2) return;
     // An axis that must be held is never swept.
-    for (const auto& [axis, obstacle] : obstacles_to_looping(parallel)) std::erase(whole, axis);
+    for (const auto& [axis, obstacle] : obstacles_to_looping(parallel)) whole.erase(axis);
     std::optional<Renamer> renamer;
     each_stmt(parallel.body, [&](const Stmt& stmt) {
       const std::vector<Symbol> results = symbols_bound(stmt);
       for (const Axis& axis : combined_axes(stmt)) {
         const Axes& kept = results[0]->axes;
-        if (renamer || last_user.at(axis) == &stmt || !contains(whole, axis) || contains(kept, axis) ||
-            without(kept, whole) == kept)
+        if (renamer || last_user.at(axis) == &stmt || !whole.contains(axis) || contains(kept, axis) ||
+            among(kept, whole).empty())
           continue;
         if (comes_back(parallel.body, results, axis, whole)) renamer.emplace(parallel.body, stmt, axis);
       }

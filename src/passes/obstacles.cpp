@@ -25,10 +25,8 @@ class Finder {
     size_t loop_depth;
   };
 
-  Axes whole_axes_of(const Axes& axes) const { return without(axes, without(axes, whole_)); }
-
   void block_axes(const Axes& axes, const char* reason, const Span& where) {
-    for (const Axis& axis : whole_axes_of(axes)) obstacles.emplace(axis, Obstacle{reason, where});
+    for (const Axis& axis : among(axes, whole_)) obstacles.emplace(axis, Obstacle{reason, where});
   }
 
   /// A run of a sweep may overwrite just the elements that it has loaded itself.
@@ -71,27 +69,27 @@ class Finder {
       }
     });
     for (Snapshot& snapshot : read) {
-      snapshot.axes = unite(snapshot.axes, whole_axes_of(domain_of(stmt)));
+      snapshot.axes = unite(snapshot.axes, among(domain_of(stmt), whole_));
       if (is_spoilt(snapshot, stmt))
         block_axes(snapshot.axes, "has values that are loaded before a store and used after it", stmt.where);
     }
     for (const Access& access : accesses_of(stmt)) {
       if (access.writes) stores_.push_back(access.tensor);
       if (!access.writes && stored_.contains(access.tensor)) {
-        read.push_back({access, whole_axes_of(domain_of(stmt)), stores_.size(), loops_.size()});
+        read.push_back({access, among(domain_of(stmt), whole_), stores_.size(), loops_.size()});
       }
     }
     for (const Symbol& symbol : symbols_bound(stmt)) {
-      if (!read.empty() && !whole_axes_of(symbol->axes).empty()) snapshots_[symbol] = read;
+      if (!read.empty() && !among(symbol->axes, whole_).empty()) snapshots_[symbol] = read;
     }
   }
 
   void walk(const Block& block) {
     for (const Stmt& stmt : block) {
       if (const auto* whole = stmt.as<WholeAxis>()) {
-        whole_.push_back(whole->axis);
+        whole_.insert(whole->axis);
         const std::optional<int64_t> length = integer_value(Linear(whole->hi - whole->lo).expr());
-        if (length && *length <= kShortScan) short_.push_back(whole->axis);
+        if (length && *length <= kShortScan) short_.insert(whole->axis);
       }
       if (const auto* let = stmt.as<Let>()) {
         if (let->symbol->is_mutable)
@@ -102,10 +100,10 @@ class Finder {
       if (const auto* atomic = stmt.as<Atomic>(); atomic != nullptr && uses_.contains(atomic->old)) {
         block_axes(atomic->old->axes, "has the results of an atomic", stmt.where);
       }
-      if (const auto* fold = stmt.as<Fold>(); fold != nullptr && fold->is_scan() && contains(whole_, fold->axes[0])) {
+      if (const auto* fold = stmt.as<Fold>(); fold != nullptr && fold->is_scan() && whole_.contains(fold->axes[0])) {
         // A scan that is held carries nothing from run to run.
-        const Axes others = whole_axes_of(without(domain_of(stmt), fold->axes));
-        if (!others.empty() && contains(short_, fold->axes[0])) {
+        const Axes others = among(without(domain_of(stmt), fold->axes), whole_);
+        if (!others.empty() && short_.contains(fold->axes[0])) {
           block_axes(fold->axes, "is scanned beside another whole axis", stmt.where);
         } else {
           block_axes(others, "is carried along a scan", stmt.where);
@@ -121,7 +119,7 @@ class Finder {
 
   std::unordered_map<Symbol, int> uses_;
   Tensors stored_;
-  Axes whole_, short_;
+  AxisSet whole_, short_;
   std::vector<Tensor> stores_;  // so far, in order
   std::vector<Tensors> loops_;  // what each enclosing loop stores to
   std::unordered_map<Symbol, std::vector<Snapshot>> snapshots_;

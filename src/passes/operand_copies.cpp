@@ -6,10 +6,7 @@
 namespace tilec {
 namespace {
 
-constexpr int kLongestBox = 256;
 constexpr std::string_view kNibble = "nibble_of";
-
-bool fills_zero(const Expr& source) { return same(source->fill(), zero(source->type)); }
 
 }  // namespace
 
@@ -19,11 +16,6 @@ Expr bytes_under(const Expr& nibbles) {
 
 OperandCopier::OperandCopier(const Launch& launch, const Context& context, Bounds& bounds)
     : context_(context), schedule_(context.schedule.at(launch.number)), bounds_(bounds), producer_(launch.body) {}
-
-bool OperandCopier::allows(const Expr& source, Via via) const {
-  const auto pinned = schedule_.copies.find(source->tensor()->name);
-  return pinned == schedule_.copies.end() || pinned->second == via;
-}
 
 bool OperandCopier::can_copy_async(const Expr& source, const Axis& innermost) {
   if (!context_.target.async_copies || !fills_zero(source) || bits_of(source->type) == 4 ||
@@ -53,8 +45,8 @@ void OperandCopier::copy(const Expr& source, const Buffer& buffer, bool producer
                          Block& out) {
   Store store = buffer.store(source);
   Expr residue;
-  const bool may_use_tma =
-      allows(source, Via::tma) && fills_zero(source) && context_.target.tma && schedule_.specialize && producer_follows;
+  const bool may_use_tma = schedule_.allows(*source->tensor(), Via::tma) && fills_zero(source) && context_.target.tma &&
+                           schedule_.specialize && producer_follows;
   if (const Expr is_exact = may_use_tma ? tma_is_exact(source, buffer, residue) : nullptr) {
     store.via = Via::tma;
     store.value = load(source->tensor(), source->indices());
@@ -67,9 +59,9 @@ void OperandCopier::copy(const Expr& source, const Buffer& buffer, bool producer
     out.emplace_back(std::move(clear), where);
     return;
   }
-  if (allows(source, Via::async) && can_copy_async(source, buffer.order.back())) {
+  if (schedule_.allows(*source->tensor(), Via::async) && can_copy_async(source, buffer.order.back())) {
     store.via = Via::async;
-  } else if (allows(source, Via::direct)) {
+  } else if (schedule_.allows(*source->tensor(), Via::direct)) {
     store.value = let_of(source->tensor()->name, source, where, out);
   } else {
     throw Unservable(Error(where, "'{}' cannot be copied in the way that the schedule pins", source->tensor()->name)
@@ -107,7 +99,8 @@ Expr OperandCopier::as_bytes(const Expr& source, const Axis& axis) {
 
 bool OperandCopier::can_fetch(const Expr& source) {
   const Axis axis = contiguous_axis(Access::of(source), context_.facts);
-  if (!axis || !(allows(source, Via::async) || allows(source, Via::tma)) || axes_of(source->indices()) != source->axes)
+  if (!axis || !(schedule_.allows(*source->tensor(), Via::async) || schedule_.allows(*source->tensor(), Via::tma)) ||
+      axes_of(source->indices()) != source->axes)
     return false;
   const Expr stored = bits_of(source->type) == 4 ? as_bytes(source, axis) : source;
   return stored && can_copy_async(stored, contiguous_axis(Access::of(stored), context_.facts));

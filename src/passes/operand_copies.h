@@ -21,7 +21,6 @@ class OperandCopier {
   const ProducerView& producer() const { return producer_; }
 
  private:
-  bool allows(const Expr& source, Via via) const;
   bool can_copy_async(const Expr& source, const Axis& innermost);
   Expr tma_is_exact(const Expr& source, const Buffer& buffer, Expr& residue);
   Expr as_bytes(const Expr& source, const Axis& axis);

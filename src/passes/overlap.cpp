@@ -17,8 +17,8 @@
 
 #include "layout/layout.h"
 #include "passes/hazards.h"
+#include "passes/moves.h"
 #include "passes/passes.h"
-#include "passes/stage.h"
 #include "target/matrix.h"
 
 namespace tilec {
@@ -26,13 +26,7 @@ namespace {
 
 constexpr int kWorthHiding = 16;  // registers that a statement must work on
 
-bool is_sync(const Stmt& stmt, Sync::Kind kind) { return stmt.as<Sync>() && stmt.as<Sync>()->kind == kind; }
-bool is_await(const Stmt& stmt) { return is_sync(stmt, Sync::Kind::await_products); }
-bool joins_products(const Stmt& stmt) {
-  return stmt.as<Product>() || stmt.as<Array>() || is_sync(stmt, Sync::Kind::acquire);
-}
-
-void await_products(Block& block) {
+void place_waits(Block& block) {
   Block out;
   Block releases;
   Sync await{Sync::Kind::await_products};
@@ -105,7 +99,7 @@ class Deferrer {
 
   /// Returns whether they can be issued in the next trip.
   bool take_last_products() {
-    const auto last = std::find_if(rest_.rbegin(), rest_.rend(), is_await);
+    const auto last = std::find_if(rest_.rbegin(), rest_.rend(), awaits_products);
     if (last == rest_.rend()) return false;
     const auto await = last.base() - 1;
     const auto first = std::find_if_not(last + 1, rest_.rend(), joins_products).base();
@@ -121,7 +115,7 @@ class Deferrer {
     const std::unordered_map<Symbol, int> uses = count_uses(rest_);
     rest_.erase(first, rest_.end());
     for (const Stmt& stmt : run) {
-      (stmt.as<Product>() && stmt.as<Product>()->instruction->is_asynchronous() ? products_ : rest_).push_back(stmt);
+      (is_asynchronous_product(stmt) ? products_ : rest_).push_back(stmt);
     }
     for (Stmt& stmt : products_) {
       Product& product = *stmt.as<Product>();
@@ -179,7 +173,7 @@ class Deferrer {
     });
     if (source != rest_.end() && uses == 1 && !trip.assigned.contains(operand)) {
       // Only the rounding need wait until the registers are free.
-      const bool is_chained = std::any_of(rest_.begin(), source, is_await);
+      const bool is_chained = std::any_of(rest_.begin(), source, awaits_products);
       Block wide;
       const Expr rounding = rewrite(source->as<Let>()->value, [&](const Expr& part) -> Expr {
         const bool rounds = part->op == Op::cast && part->type == operand->type && part->axes == operand->axes;
@@ -201,7 +195,7 @@ class Deferrer {
   /// Behind the trip's first products if those are independent, since the trip's work waits for them.
   /// Without those, ptxas 13.0 reuses the registers of an operand that is still being read, so that case is refused.
   bool issue(Block& body) {
-    const auto await = std::find_if(rest_.begin(), rest_.end(), is_await);
+    const auto await = std::find_if(rest_.begin(), rest_.end(), awaits_products);
     if (await == rest_.end() || due_.shares_data_with(Hazards(Block(rest_.begin(), await)))) {
       add(If{ref(is_due_), products_, {}}, body);
       return std::ranges::none_of(products_, [](const Stmt& stmt) { return stmt.as<Product>()->a->op == Op::ref; });
@@ -281,7 +275,7 @@ void start_sums_in_loops(Block& block, Facts& facts) {
 
 void overlap_products(Kernel& kernel, const Context& context) {
   each_launch(kernel, [&](Launch& launch) {
-    each_block(launch.body, await_products);
+    each_block(launch.body, place_waits);
     if (context.schedule.at(launch.number).overlaps) each_block(launch.body, defer_products);
     each_block(launch.body, [&](Block& block) { start_sums_in_loops(block, context.facts); });
   });

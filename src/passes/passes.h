@@ -53,12 +53,14 @@ void thin_repeated_loads(Kernel& kernel, const Context& context);
 void feed_loads(Kernel& kernel, const Context& context);
 void feed_scales(Kernel& kernel, const Context& context);
 void batch_trips(Kernel& kernel, const Context& context);
+void specialize_warps(Kernel& kernel, const Context& context);
+void send_results(Kernel& kernel, const Context& context);
 void stream_copies(Kernel& kernel, const Context& context);
 void fetch_rows(Kernel& kernel, const Context& context);
-void specialize_warps(Kernel& kernel, const Context& context);
 void multicast_loads(Kernel& kernel, const Context& context);
 void overlap_products(Kernel& kernel, const Context& context);
 void defer_stores(Kernel& kernel, const Context& context);
+void count_registers(Kernel& kernel, const Context& context);
 void allocate_storage(Kernel& kernel, const Context& context);
 void peel_loops(Kernel& kernel, const Context& context);
 void skip_idle_warps(Kernel& kernel, const Context& context);
@@ -74,6 +76,9 @@ int producer_registers(const Launch& launch, const Target& target);
 
 /// The registers that each computing thread of an allocated Launch may have.
 int register_budget(const Launch& launch, const Target& target);
+
+/// What the warps do that are not producers.
+inline Block& computing_part(Launch& launch) { return roles_of(launch) ? roles_of(launch)->consumer : launch.body; }
 
 /// Calls the action on each host statement of one kind, in either branch of any host `if`.
 template <class Node, class HostBlock, class Action>

@@ -4,7 +4,7 @@
 //  -> for n0 in 0..limit { }  for n0 in limit..L { s = n0 + n <= m0 + m ? s : -inf; }
 #include <algorithm>
 
-#include "analysis/access.h"
+#include "passes/moves.h"
 #include "passes/passes.h"
 #include "passes/tidy.h"
 
@@ -12,9 +12,8 @@ namespace tilec {
 namespace {
 
 bool has_products(const Loop& loop) {
-  return std::any_of(loop.body.begin(), loop.body.end(), [](const Stmt& inner) {
-    return inner.as<Product>() || (inner.as<Sync>() && inner.as<Sync>()->kind == Sync::Kind::await_products);
-  });
+  return std::ranges::any_of(loop.body,
+                             [](const Stmt& inner) { return inner.as<Product>() || awaits_products(inner); });
 }
 
 /// One of the author's innermost loops, or a sweep.

@@ -27,11 +27,13 @@ constexpr std::array kMiddle{
     Pass{"scales",      feed_scales,         Form::laid_out},
     Pass{"batch",       batch_trips,         Form::laid_out},
     Pass{"specialize",  specialize_warps,    Form::laid_out},
+    Pass{"send",        send_results,        Form::laid_out},
     Pass{"stream",      stream_copies,       Form::laid_out},
     Pass{"fetch",       fetch_rows,          Form::laid_out},
     Pass{"multicast",   multicast_loads,     Form::laid_out},
     Pass{"overlap",     overlap_products,    Form::laid_out},
     Pass{"defer",       defer_stores,        Form::laid_out},
+    Pass{"registers",   count_registers,     Form::laid_out},
     Pass{"allocate",    allocate_storage,    Form::laid_out},
 };
 constexpr std::array kLate{

@@ -15,7 +15,6 @@ namespace {
 
 constexpr int64_t kLeastReuse = 512;  // of the other operand's own axis
 constexpr int64_t kLeastReuseToNarrow = 2048;
-constexpr int kLineBytes = 128;
 
 struct Use {
   Axes reused_along;
@@ -108,7 +107,7 @@ Block realign_operands(Stmt& stmt, Facts& facts, int& last_number) {
     const Tensor tensor = source->tensor();
     if (tensor->role != Role::input || !tensor->encoding.empty() || bits_of(tensor->type) < 8) continue;
     const std::optional<size_t> unit = unit_dimension(tensor, facts);
-    if (!unit || !is_read_whole(source, ranges) || !same(source->fill(), zero(tensor->type))) continue;
+    if (!unit || !is_read_whole(source, ranges) || !fills_zero(source)) continue;
     // An index that is a variable may have changed between the load and its cast.
     if (use.narrowed && any_node(source, [](const Expr& e) { return e->op == Op::ref && e->symbol()->is_mutable; }))
       continue;
@@ -116,7 +115,7 @@ Block realign_operands(Stmt& stmt, Facts& facts, int& last_number) {
       const Expr least = integer(use.narrowed ? kLeastReuseToNarrow : kLeastReuse);
       return ranges.contains(axis) && facts.likely(at_most(least, ranges.at(axis).hi - ranges.at(axis).lo));
     };
-    if ((!use.narrowed && facts.likely(rows_are_aligned(Access::of(source), *unit, 16))) ||
+    if ((!use.narrowed && facts.likely(rows_are_aligned(Access::of(source), *unit, kVectorBytes))) ||
         std::ranges::none_of(use.reused_along, is_long))
       continue;
     // The matrix units read tf32 only along its depth.

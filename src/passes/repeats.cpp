@@ -5,7 +5,6 @@
 
 #include "analysis/access.h"
 #include "passes/restructure.h"
-#include "passes/sweep.h"
 
 namespace tilec {
 

@@ -1,6 +1,7 @@
 // Rewrites of a checked `parallel` block that a schedule asks for, and that leave new blocks to be scheduled.
 #pragma once
 
+#include "analysis/effects.h"
 #include "analysis/facts.h"
 
 namespace tilec {
@@ -41,9 +42,9 @@ bool flatten_axes(Parallel& parallel, Facts& facts);
 bool unroll_short_axes(Kernel& kernel, const std::vector<Knob>& knobs, Facts& facts);
 
 /// Where dots over these axes are added up, gives one the rest of the sum as a third operand, which only `sweep` takes.
-void chain_dots(Block& body, const Axes& looped);
+void chain_dots(Block& body, const AxisSet& looped);
 
 /// Makes one reduction of `max[n](x)` and `sum[n](exp(x - that))`, for each of these axes.
-void fuse_running_maxima(Block& block, const Axes& axes);
+void fuse_running_maxima(Block& block, const AxisSet& axes);
 
 }  // namespace tilec

@@ -8,8 +8,8 @@
 
 #include "analysis/bounds.h"
 #include "analysis/effects.h"
+#include "passes/combiner.h"
 #include "passes/restructure.h"
-#include "passes/sweep.h"
 
 namespace tilec {
 namespace {
@@ -70,7 +70,7 @@ class Matcher {
   Substitution values_;
 };
 
-void fuse_in(Block& block, const Axes& axes) {
+void fuse_in(Block& block, const AxisSet& axes) {
   const Matcher matcher(block);
   std::set<size_t> sums;
   for (size_t i = 0; i < block.size(); ++i) {
@@ -78,8 +78,7 @@ void fuse_in(Block& block, const Axes& axes) {
   }
   for (size_t i = 0; i < block.size(); ++i) {
     auto* top = block[i].as<Fold>();
-    if (!is_plain_reduction(top, Op::max, -std::numeric_limits<double>::infinity()) ||
-        without(top->axes, axes) == top->axes)
+    if (!is_plain_reduction(top, Op::max, -std::numeric_limits<double>::infinity()) || among(top->axes, axes).empty())
       continue;
     for (auto j = sums.upper_bound(i); j != sums.end(); ++j) {
       const auto* sum = block[*j].as<Fold>();
@@ -102,7 +101,7 @@ void fuse_in(Block& block, const Axes& axes) {
 
 }  // namespace
 
-void fuse_running_maxima(Block& block, const Axes& axes) {
+void fuse_running_maxima(Block& block, const AxisSet& axes) {
   each_block(block, [&](Block& inner) { fuse_in(inner, axes); });
 }
 

@@ -2,8 +2,7 @@
 // by the threads even a trip ahead, one in every few would miss the cache and stop the matrix units.
 //
 //     for k0 { p = product;  let s = scale[m, (k0 + k) / 128];  ... }
-//  -> for k0 { s_tile[m, block] = scale[m, k0 / 128 + block] via async;  let s = s_tile[m, k / 128];  p = product;  ...
-//  }
+//  -> for k0 { s_tile[m, block] = scale[m, k0 / 128 + block] via async;  let s = s_tile[m, k / 128];  ... }
 #include <algorithm>
 
 #include "analysis/access.h"
@@ -68,10 +67,8 @@ class ScaleFeeder {
   bool copy(const Stmt& stmt, Block& out) {
     const Let& let = *stmt.as<Let>();
     const Expr& source = let.value;
-    const auto pinned = schedule_.copies.find(source->tensor()->name);
     if (let.symbol->is_mutable || !is_float(source->type) || !producer_.sees(source) ||
-        source->axes != let.symbol->axes || (pinned != schedule_.copies.end() && pinned->second != Via::async) ||
-        !same(source->fill(), zero(source->type)) ||
+        source->axes != let.symbol->axes || !schedule_.allows(*source->tensor(), Via::async) || !fills_zero(source) ||
         (stmt.layout && count_of(stmt.layout->registers) > kMostRegisters)) {
       return false;
     }

@@ -43,6 +43,12 @@ struct BlockSchedule {
   int group = 1;                   // runs of the next to last variable that are walked together
   bool keeps_operands = true;      // a product's row operand that its loop does not change stays in registers
   bool overlaps = true;            // products may be put off to the next trip, and stores to the next run
+
+  /// Whether no other way of copying a tensor is pinned.
+  bool allows(const TensorInfo& tensor, Via via) const {
+    const auto pinned = copies.find(tensor.name);
+    return pinned == copies.end() || pinned->second == via;
+  }
 };
 
 /// By `Parallel::number`.

@@ -69,7 +69,7 @@ class Selector {
       // An operand is staged as late as can be, but outside the loops that it is the same for.
       if (!waiting.empty()) {
         Symbols used;
-        each_stmt({stmt}, [&](const Stmt& inner) {
+        each_stmt(stmt, [&](const Stmt& inner) {
           if (const Expr dot = dot_in(inner)) used.insert({dot->args[0]->symbol(), dot->args[1]->symbol()});
         });
         std::erase_if(waiting, [&](const Symbol& symbol) {
@@ -119,9 +119,9 @@ class Selector {
         definitions_[symbol] = {stmt.as<Let>() ? stmt.as<Let>()->value : nullptr, loop_depth, stmt.where};
         if (follows_dot || symbol->is_mutable) from_dots_.insert(symbol);
       }
-      if (dot) dots_.emplace_back(dot, loop_depth), reduced_ = unite(reduced_, dot->contracted());
+      if (dot) dots_.emplace_back(dot, loop_depth), reduced_.insert(dot->contracted().begin(), dot->contracted().end());
       if (dot) multiplied_.insert({dot->args[0]->symbol(), dot->args[1]->symbol()});
-      if (const auto* fold = stmt.as<Fold>()) reduced_ = unite(reduced_, fold->axes);
+      if (const auto* fold = stmt.as<Fold>()) reduced_.insert(fold->axes.begin(), fold->axes.end());
       for (const Block* inner : blocks_of(stmt)) survey(*inner, loop_depth + (stmt.as<If>() ? 0 : 1));
     }
   }
@@ -197,7 +197,7 @@ class Selector {
         const int row_tiles = axis->size / fastest.rows;
         const int sharing_columns =
             std::max(schedule_.warps / fastest.warps() / std::max(row_tiles & -row_tiles, 1), 1);
-        return std::tuple{!contains(reduced_, axis), axis->size % fastest.rows == 0,
+        return std::tuple{!reduced_.contains(axis), axis->size % fastest.rows == 0,
                           from_dots_.contains(operand->symbol()), !encoded_loads(operand->symbol(), loop_depth).empty(),
                           fastest.is_asynchronous() && other->size / sharing_columns > kNarrowColumns};
       };
@@ -325,7 +325,7 @@ class Selector {
   Tensors stored_;
   std::unordered_map<Symbol, Definition> definitions_;
   Symbols from_dots_, multiplied_, to_fetch_;
-  Axes reduced_;
+  AxisSet reduced_;
   std::vector<std::pair<Expr, int>> dots_;  // with their loop depths
   std::vector<std::pair<Axes, Axis>> rows_of_;
   std::unordered_map<Expr, Plan> plans_;

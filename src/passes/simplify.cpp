@@ -137,7 +137,7 @@ class Simplifier {
   Expr simplified(const Expr& expr, bool may_drop_axes) {
     Expr plain = substitute(expr, values_);
     Expr simple = bounds_.simplified(plain);
-    // A load that is zero wherever a condition fails needs no select.
+    // A load that is its fill wherever a condition fails needs no select.
     if (simple->op == Op::select && simple->args[1]->op == Op::ref) {
       const auto found = loads_.find(simple->args[1]->symbol());
       if (found != loads_.end() && same(found->second->fill(), simple->args[2]) &&
@@ -206,7 +206,7 @@ class Simplifier {
       available_[value] = bound;
       shared_.push_back(value);
     }
-    if (value->op == Op::load && is_stable(value->mask())) loads_[bound] = value;
+    if (value->op == Op::load && is_stable(value->mask()) && is_stable(value->fill())) loads_[bound] = value;
     out.emplace_back(Let{bound, value}, where);
     bounds_.learn(out.back());
   }
@@ -282,50 +282,6 @@ class Simplifier {
   ExprMap<Symbol> available_;
   std::vector<Expr> shared_;  // the keys of `available_`, innermost scope last
 };
-
-/// Turns each branch that only computes, and that assigns to a variable with a long whole axis, into selects. Such a
-/// variable can then be looped over instead of held.
-void flatten_branches(Block& body) {
-  constexpr int64_t kAlwaysHeld = 256;
-  Axes long_axes;
-  each_stmt(body, [&](const Stmt& stmt) {
-    const auto* whole = stmt.as<WholeAxis>();
-    if (whole != nullptr && integer_value(whole->hi - whole->lo).value_or(kAlwaysHeld + 1) > kAlwaysHeld)
-      long_axes.push_back(whole->axis);
-  });
-  each_block(body, [&](Block& block) {
-    Block out;
-    for (Stmt& stmt : block) {
-      bool is_needed = false;
-      bool is_possible = stmt.as<If>() != nullptr;
-      for (const Block* side : blocks_of(std::as_const(stmt))) {
-        for (const Stmt& inner : *side) {
-          const auto* assign = inner.as<Assign>();
-          is_needed |= assign != nullptr && without(assign->symbol->axes, long_axes) != assign->symbol->axes;
-          is_possible &= blocks_of(inner).empty() && !inner.as<Break>() && !inner.as<Print>();
-        }
-      }
-      if (!is_needed || !is_possible) {
-        out.push_back(std::move(stmt));
-        continue;
-      }
-      const Symbol condition = make_symbol("taken", Scalar::boolean);
-      out.emplace_back(Let{condition, stmt.as<If>()->condition}, stmt.where);
-      Expr taken = ref(condition);
-      for (Block* side : blocks_of(stmt)) {
-        for (Stmt& inner : *side) {
-          if (auto* assign = inner.as<Assign>()) assign->value = select(taken, assign->value, ref(assign->symbol));
-          if (auto* store = inner.as<Store>()) store->mask = both(taken, store->mask);
-          if (auto* atomic = inner.as<Atomic>()) atomic->mask = both(taken, atomic->mask);
-          if (auto* check = inner.as<Check>()) check->condition = either(negation(taken), check->condition);
-          out.push_back(std::move(inner));
-        }
-        taken = negation(taken);
-      }
-    }
-    block = std::move(out);
-  });
-}
 
 }  // namespace
 

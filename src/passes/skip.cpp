@@ -69,7 +69,7 @@ class Skipper {
       : bounds_(bounds), uses_(count_uses(body)), assigned_(Writes(body).assigned) {}
 
   void skip(Block& block) {
-    multiplies_ = std::any_of(block.begin(), block.end(), [](const Stmt& stmt) { return stmt.as<Product>(); });
+    multiplies_ = std::ranges::any_of(block, is_a<Product>);
     Block reversed;
     while (!block.empty()) {
       if (!guard_last(block, reversed)) {

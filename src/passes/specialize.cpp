@@ -18,49 +18,6 @@
 
 namespace tilec {
 
-ProducerView::ProducerView(const Block& body) : stored_(Writes(body).stored) {
-  for (size_t before = SIZE_MAX; before != hidden_.size();) {
-    before = hidden_.size();
-    hide(body, true);
-  }
-}
-
-bool ProducerView::sees(const Expr& expr) const {
-  return !any_node(expr, [&](const Expr& part) {
-    if (part->op == Op::ref) return !part->axes.empty() || hidden_.contains(part->symbol());
-    return part->op == Op::load && (stored_.contains(part->tensor()) || part->tensor()->role == Role::on_chip);
-  });
-}
-
-bool ProducerView::follows(const Stmt& control) const {
-  const std::vector<Expr> exprs = exprs_of(control);
-  const auto* loop = control.as<Loop>();
-  return !control.as<While>() && (loop == nullptr || !Writes(loop->body).breaks) &&
-         std::all_of(exprs.begin(), exprs.end(), [&](const Expr& expr) { return sees(expr); });
-}
-
-void ProducerView::hide(const Block& block, bool is_followed) {
-  for (const Stmt& stmt : block) {
-    const auto* assign = stmt.as<Assign>();
-    const bool is_seen = is_followed && !stmt.as<Fold>() && !stmt.as<Atomic>() && follows(stmt);
-    if (!is_seen) {
-      for (const Symbol& symbol : assign != nullptr ? std::vector{assign->symbol} : symbols_bound(stmt))
-        hidden_.insert(symbol);
-    }
-    for (const Block* inner : blocks_of(stmt)) hide(*inner, is_seen);
-  }
-}
-
-int copying_warps(const Launch& launch) {
-  const auto* roles = launch.body.empty() ? nullptr : launch.body.back().as<Roles>();
-  int warps = 0;
-  if (roles == nullptr) return warps;
-  each_stmt(roles->producer, [&](const Stmt& stmt) {
-    if (is_async_copy(stmt)) warps = std::max(warps, count_of(stmt.layout->warps));
-  });
-  return warps;
-}
-
 namespace {
 
 class RingBuilder {
@@ -89,9 +46,8 @@ class RingBuilder {
   }
 
   bool is_producers(const Stmt& stmt) const {
-    const auto* sync = stmt.as<Sync>();
-    return is_load(stmt) || (takes_checks && stmt.as<Check>()) ||
-           (sync != nullptr && (sync->kind == Sync::Kind::reserve || sync->kind == Sync::Kind::publish));
+    return is_load(stmt) || (takes_checks && stmt.as<Check>()) || is_sync(stmt, Sync::Kind::reserve) ||
+           is_sync(stmt, Sync::Kind::publish);
   }
 
   void build(Block& block, int depth) {
@@ -162,11 +118,10 @@ class RingBuilder {
     return ring;
   }
 
-  /// Whether there are loads for the producer inside it.
   bool holds_loads(const Stmt& control) const {
-    bool found = false;
-    each_stmt({control}, [&](const Stmt& stmt) { found |= is_load(stmt); });
-    return found;
+    return std::ranges::any_of(blocks_of(control), [&](const Block* inner) {
+      return any_stmt(*inner, [&](const Stmt& stmt) { return is_load(stmt); });
+    });
   }
 
   /// Buffers share a ring if they are needed, and done with, within the same unbroken run of products. A vector is too
@@ -208,15 +163,14 @@ class RingBuilder {
         // A slot is filled at its last copy, which must not wait behind loads that follow the slot's first use.
         const size_t fill = std::max(copy, entry.second.copies.back());
         for (size_t i = std::min(entry.second.first_use, uses.front()); i < fill; ++i) {
-          if (!blocks_of(block[i]).empty() && holds_loads(block[i])) return false;
+          if (holds_loads(block[i])) return false;
         }
         if (is_few(copy)) return !is_matrix(copy) && uses.back() <= entry.second.last_use;
         const auto after = [&](size_t i) {
           return block.begin() + static_cast<ptrdiff_t>(std::min(i, uses.back())) + 1;
         };
         return !is_matrix(copy) && entry.second.first_use <= uses.at(0) &&
-               std::none_of(after(entry.second.last_use), after(uses.back()),
-                            [](const Stmt& s) { return s.as<Product>(); });
+               std::none_of(after(entry.second.last_use), after(uses.back()), is_a<Product>);
       });
       Group& group = host != groups.end() ? host->second : groups[{phases[uses.at(0)], phases[uses.back()]}];
       group.copies.insert(std::upper_bound(group.copies.begin(), group.copies.end(), copy), copy);
@@ -271,9 +225,7 @@ void specialize_warps(Kernel& kernel, const Context& context) {
     rings.build(launch.body, 1);
     if (rings.declarations.empty()) return;
     // A While may end only by a failure, which its own threads must then see.
-    bool has_while = false;
-    each_stmt(launch.body, [&](const Stmt& stmt) { has_while |= stmt.as<While>() != nullptr; });
-    rings.takes_checks = !has_while && follows_checks(launch.body, ProducerView(launch.body));
+    rings.takes_checks = !any_stmt(launch.body, is_a<While>) && follows_checks(launch.body, ProducerView(launch.body));
     Roles roles;
     Symbols wanted;
     for (size_t before = SIZE_MAX; before != wanted.size();) {

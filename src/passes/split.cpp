@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "passes/combiner.h"
 #include "passes/restructure.h"
 #include "passes/stage.h"
 #include "passes/sweep.h"
@@ -227,7 +228,8 @@ class Splitter {
         own_stop_ = start + minimum(span_, axis->hi - start);
         body.emplace_back(WholeAxis{axis->axis, start, own_stop_}, stmt.where);
       } else if (reduces(stmt, split_.axis) && depths_[i] < depth) {
-        only_merges&& depths_[i] + 1 == depth ? merge_once(stmt, body) : merge(stmt, body);
+        const bool is_first_merge = only_merges && depths_[i] + 1 == depth;
+        is_first_merge ? merge_once(stmt, body) : merge(stmt, body);
       } else if (reduces(stmt, split_.axis) && depths_[i] == depth) {
         if (!only_merges) publish(stmt, body);
       } else if (depths_[i] < depth) {
@@ -371,7 +373,7 @@ bool may_scatter(const Parallel& parallel, const Axis& split, const Facts& facts
     // What follows the reductions is elementwise, and all that is written follows them. Any other dot would be done
     // after the trade, for which its producer would have to have ended; and no axis may be declared a second time.
     bool is_repeatable = true;
-    each_stmt({stmt}, [&](const Stmt& inner) {
+    each_stmt(stmt, [&](const Stmt& inner) {
       is_repeatable &= !(inner.as<Let>() && inner.as<Let>()->value->op == Op::dot) &&
                        !(inner.as<For>() && inner.as<For>()->range.axis) &&
                        (!inner.as<WholeAxis>() || stmt.as<WholeAxis>());

@@ -4,9 +4,11 @@
 
 namespace tilec {
 
-Buffer::Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out, int copies)
+Buffer::Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out, int copies,
+               Contents contents)
     : order(std::move(order)) {
-  TensorInfo info{.name = name, .type = type, .role = Role::on_chip, .where = where, .copies = copies};
+  TensorInfo info{
+      .name = name, .type = type, .role = Role::on_chip, .where = where, .copies = copies, .contents = contents};
   for (const Axis& axis : this->order) info.shape.push_back(integer(axis->size));
   tensor = make_tensor(std::move(info));
   out.emplace_back(Temp{tensor}, where);
@@ -25,12 +27,6 @@ Axes with_innermost(const Axes& axes, const Axis& innermost) {
   Axes order = without(axes, {innermost});
   if (order.size() != axes.size()) order.push_back(innermost);
   return order;
-}
-
-Expr let_of(const std::string& name, const Expr& value, const Span& where, Block& out) {
-  const Symbol symbol = make_symbol(name, value->type, value->axes);
-  out.emplace_back(Let{symbol, value}, where);
-  return ref(symbol);
 }
 
 Tensor with_slots(const Tensor& tensor, int slots) {

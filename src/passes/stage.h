@@ -5,16 +5,14 @@
 
 namespace tilec {
 
-/// Ends the name of each buffer that holds short rows end to end, as no name in the source can.
-constexpr const char* kBundleSuffix = ".rows";
-
 /// An on-chip tensor with one dimension for each of a tile's axes.
 struct Buffer {
   Tensor tensor;
   Axes order;  // outermost first
 
   /// Declares it in `out`.
-  Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out, int copies = 1);
+  Buffer(const std::string& name, Scalar type, Axes order, const Span& where, Block& out, int copies = 1,
+         Contents contents = Contents::tile);
 
   /// Each axis's own index, except where it has a replacement.
   std::vector<Expr> indices(const std::unordered_map<Axis, Expr>& replacements = {}) const;
@@ -23,9 +21,6 @@ struct Buffer {
 
 /// The axes with one of them moved to the end.
 Axes with_innermost(const Axes& axes, const Axis& innermost);
-
-/// Binds a value to a new symbol, and returns a reference to it.
-Expr let_of(const std::string& name, const Expr& value, const Span& where, Block& out);
 
 /// For each place along an axis, the position of the key that a stable sort puts there. The axis's size is a power of
 /// two, and only its first `length` keys exist.

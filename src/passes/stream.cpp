@@ -1,14 +1,12 @@
 // Lets copies run while the threads compute. A loop's asynchronous copies are issued some trips early, into a ring:
 //
 //     for k { tile = a[k] via async; use(tile); }
-//  -> fill the first trips' slots;  for k { await the oldest; tile[next slot] = a[k + ahead] via async;
-//  use(tile[slot]); }
+//  -> fill the first trips' slots;
+//     for k { await the oldest; tile[next slot] = a[k + ahead] via async; use(tile[slot]); }
 //
 // What the threads load themselves is fetched a trip early, into registers that the trip before is done with:
 //
 //     for k { let x = a[k]; tile = x; product; }  ->  var x = a[first];  for k { tile = x; x = a[next]; product; }
-//
-// A product's result leaves through TMA where it can, so that the next run starts while it is written.
 #include <algorithm>
 
 #include "passes/moves.h"
@@ -16,7 +14,6 @@
 #include "passes/producer.h"
 #include "passes/stage.h"
 #include "passes/tidy.h"
-#include "target/matrix.h"
 
 namespace tilec {
 namespace {
@@ -24,7 +21,7 @@ namespace {
 /// The copies and values of a loop's body that can be worked out for a later trip.
 Block early_work(const Loop& loop, const Tensors& stored) {
   Effects varying(loop.body);
-  varying.stored = stored;
+  varying.add_stores_among(stored);
   Block work;
   for (const Stmt& inner : loop.body) {
     const auto* let = inner.as<Let>();
@@ -81,9 +78,8 @@ Block stream_loop(Stmt& stmt, Block work, Block& out, Block& after) {
   }
   // Every trip commits a group, empty or not, so that the groups can be counted.
   // With no branch round them, copies can go in between a product's instructions. The last then fill slots with zeros.
-  const auto is_product = [](const Stmt& inner) { return inner.as<Product>() != nullptr; };
-  const bool has_branch = loop.stages < 3 || std::ranges::count_if(loop.body, is_product) != 1 ||
-                          std::ranges::find_if(loop.body, is_product)->as<Product>()->instruction->is_asynchronous();
+  const bool has_branch = loop.stages < 3 || std::ranges::count_if(loop.body, is_a<Product>) != 1 ||
+                          std::ranges::any_of(loop.body, is_asynchronous_product);
   if (!has_branch) after.emplace_back(Sync{Sync::Kind::await_copies, 0, {}, await.tensors}, where);
   const auto issue = [&](const Expr& index, const Expr& into, Block& to) {
     const Substitution values{{loop.index, index}, {filled, into}};
@@ -137,8 +133,7 @@ void prefetch_loads(Loop& loop, const Tensors& stored, Block& out) {
     append(out, std::move(first));
     const Block next = fetch_for_trip(needed, variable, loop, ref(loop.index) + loop.step);
     // What is made from the value goes on chip first, since waiting for an old load may mean waiting for all.
-    const auto product =
-        std::find_if(last_reader.base(), loop.body.end(), [](const Stmt& s) { return s.as<Product>(); });
+    const auto product = std::find_if(last_reader.base(), loop.body.end(), is_a<Product>);
     const bool is_staged =
         product != loop.body.end() && std::any_of(last_reader.base(), product, [](const Stmt& s) {
           return s.as<Store>() && s.as<Store>()->via == Via::direct && s.as<Store>()->tensor->role == Role::on_chip;
@@ -186,98 +181,12 @@ void stream_loads(Block& block, const Tensors& stored) {
   block = std::move(out);
 }
 
-class StoreStreamer {
- public:
-  StoreStreamer(const Launch& launch, const BlockSchedule& schedule, Bounds& bounds)
-      : warps_(launch.warps), schedule_(schedule), bounds_(bounds) {
-    each_stmt(launch.body, [&](const Stmt& stmt) {
-      for (const Access& access : accesses_of(stmt)) ++accesses_[access.tensor];
-      if (stmt.as<Product>()) sums_.push_back(*stmt.layout);
-    });
-  }
-
-  Block declarations;
-
-  void visit(Block& block) {
-    for (Stmt& stmt : block) {
-      const auto* loop = stmt.as<Loop>();
-      const bool repeats = stmt.as<While>() || (loop != nullptr && !loop->deals_runs);
-      if (repeats) loops_.push_back(loop);
-      for (Block* inner : blocks_of(stmt)) visit(*inner);
-      if (repeats) loops_.pop_back();
-      if (stmt.as<Store>() && stmt.as<Store>()->via == Via::direct) try_tma(stmt);
-    }
-  }
-
- private:
-  /// TMA stores land in no particular order, so no two trips may write one element.
-  bool is_written_once(const Access& access) const {
-    return std::all_of(loops_.begin(), loops_.end(),
-                       [&](const Loop* loop) { return loop != nullptr && differs_each_trip(access, *loop); });
-  }
-
-  /// A warp waits for a box to be read before it fills it again, so stores can share them.
-  Tensor staging_for(const TensorInfo& tensor, const std::vector<Expr>& shape) {
-    for (const Stmt& stmt : declarations) {
-      const Tensor& boxes = stmt.as<Temp>()->tensor;
-      if (boxes->type == tensor.type && std::ranges::equal(boxes->shape, shape, same)) return boxes;
-    }
-    const Tensor boxes = make_tensor({.name = tensor.name + "_boxes",
-                                      .type = tensor.type,
-                                      .role = Role::on_chip,
-                                      .shape = shape,
-                                      .where = tensor.where});
-    declarations.emplace_back(Temp{boxes});
-    return boxes;
-  }
-
-  void try_tma(Stmt& stmt) {
-    Store& store = *stmt.as<Store>();
-    const Layout& layout = *stmt.layout;
-    const auto pinned = schedule_.copies.find(store.tensor->name);
-    if (pinned != schedule_.copies.end() && pinned->second != Via::tma) return;
-    if (store.tensor->role == Role::on_chip || accesses_[store.tensor] != 1) return;
-    if (std::find(sums_.begin(), sums_.end(), layout) == sums_.end()) return;
-    const std::optional<Box> box = box_of({store.tensor, store.indices, store.mask, true}, bounds_);
-    // TMA clips only at the tensor's far ends. A tile that needs more is stored by the threads.
-    Expr is_whole = box && is_written_once({store.tensor, store.indices}) ? throughout(box->residue, bounds_) : nullptr;
-    if (!is_whole) return;
-    for (const Expr& corner : box->corner) {
-      if (!bounds_.proves(at_most(integer(0), corner))) is_whole = both(is_whole, at_most(integer(0), corner));
-    }
-    const std::optional<Piece> piece = plan_piece(*box, store.tensor->type, layout);
-    if (!piece) return;
-    const int boxes = count_of(layout.registers) / piece->registers % 2 == 0 ? 2 : 1;
-    const Stmt direct = stmt;
-    store.via = Via::tma;
-    store.mask = boolean(true);
-    store.staging =
-        staging_for(*store.tensor, {integer(warps_), integer(boxes), integer(piece->rows), integer(piece->columns)});
-    if (!is_true(is_whole)) stmt = Stmt(If{is_whole, {stmt}, {direct}}, direct.where);
-  }
-
-  int warps_;
-  const BlockSchedule& schedule_;
-  Bounds& bounds_;
-  std::unordered_map<Tensor, int> accesses_;
-  std::vector<Layout> sums_;
-  std::vector<const Loop*> loops_;  // null for a While
-};
-
 }  // namespace
 
-void stream_copies(Kernel& kernel, const Context& context) {
-  Bounds bounds(context.facts, kernel);
-  each_launch(kernel, [&](Launch& launch) {
-    auto* roles = launch.body.empty() ? nullptr : launch.body.back().as<Roles>();
-    Block& body = roles != nullptr ? roles->consumer : launch.body;
-    if (context.target.tma) {
-      StoreStreamer stores(launch, context.schedule.at(launch.number), bounds);
-      stores.visit(body);
-      body.insert(body.begin(), stores.declarations.begin(), stores.declarations.end());
-    }
-    stream_loads(body, Writes(launch.body).stored);
-    remove_dead(body);
+void stream_copies(Kernel& kernel, const Context&) {
+  each_launch(kernel, [](Launch& launch) {
+    stream_loads(computing_part(launch), Writes(launch.body).stored);
+    remove_dead(computing_part(launch));
   });
 }
 

@@ -11,26 +11,15 @@
 #include "passes/sweep.h"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/access.h"
+#include "passes/combiner.h"
 #include "passes/passes.h"
 #include "passes/restructure.h"
 #include "passes/stage.h"
 
 namespace tilec {
-
-std::vector<Expr> refs(const std::vector<Symbol>& symbols) {
-  std::vector<Expr> exprs;
-  exprs.reserve(symbols.size());
-  for (const Symbol& symbol : symbols) exprs.push_back(ref(symbol));
-  return exprs;
-}
-
-bool is_one_operation(const Combiner& combiner) {
-  const std::vector<Expr>& args = combiner.results[0]->args;
-  return combiner.lets.empty() && combiner.results.size() == 1 && args.size() == 2 &&
-         same(args[0], ref(combiner.left[0])) && same(args[1], ref(combiner.right[0]));
-}
 
 Effects effects_with_bounds(const Block& block, const std::unordered_map<Axis, WholeAxis>& declared) {
   Effects effects(block);
@@ -42,44 +31,58 @@ Effects effects_with_bounds(const Block& block, const std::unordered_map<Axis, W
   return effects;
 }
 
-std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right,
-                          const Span& where, Block& out) {
-  Substitution values;
-  const auto bind = [&](const Symbol& symbol, const Expr& value) {
-    const Symbol fresh = make_symbol(symbol->name, symbol->type, value->axes);
-    out.emplace_back(Let{fresh, value}, where);
-    return ref(fresh);
-  };
-  const bool is_simple = is_one_operation(combiner);
-  for (size_t i = 0; i < left.size(); ++i) {
-    values[combiner.left[i]] = is_simple ? left[i] : bind(combiner.left[i], left[i]);
-    values[combiner.right[i]] = is_simple ? right[i] : bind(combiner.right[i], right[i]);
-  }
-  for (const Let& let : combiner.lets) values[let.symbol] = bind(let.symbol, substitute(let.value, values));
-  std::vector<Expr> results;
-  results.reserve(left.size());
-  for (const Expr& result : combiner.results) results.push_back(substitute(result, values));
-  return results;
-}
-
 namespace {
+
+/// The statements that are put off.
+class Deferred {
+ public:
+  explicit Deferred(Block statements = {}) {
+    for (Stmt& stmt : statements) add(std::move(stmt));
+  }
+
+  void add(Stmt stmt) {
+    for (const Symbol& symbol : symbols_bound(stmt)) places_[symbol] = statements_.size();
+    statements_.push_back(std::move(stmt));
+  }
+
+  Stmt& binder_of(const Symbol& symbol) { return statements_[places_.at(symbol)]; }
+
+  /// Those that some statements need, directly or not, in order.
+  Block needed_by(std::span<const Stmt> readers) const {
+    std::set<size_t, std::greater<>> wanted;
+    const auto note = [&](const Stmt& reader) {
+      each_symbol_read(reader, [&](const Symbol& symbol) {
+        if (const auto place = places_.find(symbol); place != places_.end()) wanted.insert(place->second);
+      });
+    };
+    for (const Stmt& reader : readers) each_stmt(reader, note);
+    Block needed;
+    // Each reads only earlier ones, which the walk has yet to reach.
+    for (const size_t place : wanted) note(needed.emplace_back(statements_[place]));
+    std::ranges::reverse(needed);
+    return needed;
+  }
+
+ private:
+  Block statements_;
+  std::unordered_map<Symbol, size_t> places_;
+};
 
 class Sweeper {
  public:
   explicit Sweeper(const BlockSchedule& schedule) : schedule_(schedule) {}
 
   /// `open` are the looped axes that a sweep round this block binds. `deferred` gains what the block puts off.
-  Block rewrite_block(Block block, const Axes& open, Block& deferred) {
+  Block rewrite_block(Block block, const Axes& open, Deferred& deferred) {
     Block out;
     std::optional<Sweep> sweep;
     size_t position = 0;
     const auto finish = [&] {
       if (!sweep) return;
       if (sweep->axes.size() == 1 && schedule_.axes.at(sweep->axes[0]).kept != 0) {
-        keep_on_chip(*sweep, Block(block.begin() + static_cast<std::ptrdiff_t>(position), block.end()), open, deferred,
-                     out);
+        keep_on_chip(*sweep, std::span(block).subspan(position), open, deferred, out);
       }
-      Block needed = needed_by(sweep->body, deferred);
+      Block needed = deferred.needed_by(sweep->body);
       const Axes nest = outermost_first(sweep->axes, needed);
       emit_nest(nest, std::move(needed), std::move(sweep->body), open, out);
       append(out, std::move(sweep->after));
@@ -110,15 +113,15 @@ class Sweeper {
           pending(let != nullptr ? unite(domain_of(stmt), axes_of(let->value->args)) : domain_of(stmt), open);
       if ((stmt.as<Let>() || stmt.as<Fold>()) && !pending(bound[0]->axes, open).empty()) {
         for (Stmt& copy : snapshot_variables(stmt)) emit(std::move(copy));
-        deferred.push_back(std::move(stmt));
+        deferred.add(std::move(stmt));
       } else if (axes.empty()) {
         for (Block* inner : blocks_of(stmt)) {
-          Block visible = deferred;
+          Deferred visible(deferred.needed_by(*inner));
           *inner = rewrite_block(std::move(*inner), open, visible);
         }
         emit(std::move(stmt));
       } else {
-        Block computed = needed_by({stmt}, deferred);
+        Block computed = deferred.needed_by({&stmt, 1});
         computed.push_back(stmt);
         const Effects effects = effects_with_bounds(computed, declared_);
         if (sweep && (sweep->axes != axes || !can_join(effects, stmt, *sweep))) finish();
@@ -183,38 +186,26 @@ class Sweeper {
     return copies;
   }
 
-  static Block needed_by(const Block& readers, const Block& deferred) {
-    Symbols wanted = Effects(readers).read;
-    Block needed;
-    for (auto stmt = deferred.rbegin(); stmt != deferred.rend(); ++stmt) {
-      const std::vector<Symbol> bound = symbols_bound(*stmt);
-      if (std::none_of(bound.begin(), bound.end(), [&](const Symbol& symbol) { return wanted.contains(symbol); }))
-        continue;
-      each_symbol_read(*stmt, [&](const Symbol& symbol) { wanted.insert(symbol); });
-      needed.push_back(*stmt);
-    }
-    std::reverse(needed.begin(), needed.end());
-    return needed;
-  }
-
   /// What a sweep would load, and the rest of the block needs again, is first brought into shared memory.
-  void keep_on_chip(const Sweep& sweep, const Block& rest, const Axes& open, Block& deferred, Block& out) {
+  void keep_on_chip(const Sweep& sweep, std::span<const Stmt> rest, const Axes& open, Deferred& deferred, Block& out) {
     const Axis& swept = sweep.axes[0];
-    const Symbols again = Effects(needed_by(rest, deferred)).bound;
-    const Symbols now = Effects(needed_by(sweep.body, deferred)).bound;
-    const Block loading = deferred;
+    const Symbols again = Effects(deferred.needed_by(rest)).bound;
+    const Block loading = deferred.needed_by(sweep.body);
     Block copies;
-    for (Stmt& stmt : deferred) {
-      auto* let = stmt.as<Let>();
+    for (const Stmt& stmt : loading) {
+      const auto* let = stmt.as<Let>();
       if (let == nullptr || let->value->op != Op::load || let->value->tensor()->role == Role::on_chip) continue;
       const Symbol& symbol = let->symbol;
-      if (!again.contains(symbol) || !now.contains(symbol) || pending(symbol->axes, open) != sweep.axes) continue;
+      if (!again.contains(symbol) || pending(symbol->axes, open) != sweep.axes) continue;
       // With room to start early, by as many elements as the narrowest type has to a boundary, and rows that span all
       // banks.
       const int64_t bytes = bytes_of(symbol->type);
       const int64_t room = ((schedule_.axes.at(swept).kept + kSweepBoundaryBytes) * bytes + 127) / 128 * 128 / bytes;
-      TensorInfo info{
-          .name = symbol->name + kKeptSuffix, .type = symbol->type, .role = Role::on_chip, .where = stmt.where};
+      TensorInfo info{.name = symbol->name + ".kept",
+                      .type = symbol->type,
+                      .role = Role::on_chip,
+                      .where = stmt.where,
+                      .contents = Contents::kept_row};
       std::vector<Expr> indices;
       for (const Axis& axis : with_innermost(symbol->axes, swept)) {
         const bool is_whole = declared_.contains(axis) && !contains(open, axis);
@@ -224,9 +215,9 @@ class Sweeper {
       const Tensor kept = make_tensor(std::move(info));
       out.emplace_back(Temp{kept}, stmt.where);
       copies.emplace_back(Store{kept, indices, ref(symbol), boolean(true)}, stmt.where);
-      let->value = load(kept, indices);
+      deferred.binder_of(symbol).as<Let>()->value = load(kept, indices);
     }
-    if (!copies.empty()) emit_nest(sweep.axes, needed_by(copies, loading), copies, open, out);
+    if (!copies.empty()) emit_nest(sweep.axes, Deferred(loading).needed_by(copies), copies, open, out);
   }
 
   /// A dot that starts from a value takes over the variable of the last one to have ended.
@@ -311,12 +302,12 @@ class Sweeper {
         values.push_back(std::move(stmt));
       }
     }
-    Block deferred;
+    Deferred deferred;
     Block body = rewrite_block(std::move(values), inner_open, deferred);
     if (axes.size() == 1) {
       append(body, std::move(sinks));
     } else {
-      Block inner_needed = needed_by(sinks, deferred);
+      Block inner_needed = deferred.needed_by(sinks);
       emit_nest({axes.begin() + 1, axes.end()}, std::move(inner_needed), std::move(sinks), inner_open, body);
     }
     out.emplace_back(For{ranges_.at(axis), std::move(body)}, where);
@@ -332,17 +323,17 @@ class Sweeper {
 
 void sweep_whole_axes(Kernel& kernel, const Context& context) {
   each_on_host<Parallel>(kernel.body, [&](Parallel& parallel, Stmt&) {
-    Axes looped;
+    AxisSet looped;
     each_stmt(parallel.body, [&](const Stmt& stmt) {
       const auto* whole = stmt.as<WholeAxis>();
       if (whole == nullptr) return;
       // A sweep over what is on chip costs less than a running maximum does.
       const AxisSchedule& axis = context.schedule.at(parallel.number).axes.at(whole->axis);
-      if (!axis.held && axis.kept == 0) looped.push_back(whole->axis);
+      if (!axis.held && axis.kept == 0) looped.insert(whole->axis);
     });
     fuse_running_maxima(parallel.body, looped);
     chain_dots(parallel.body, looped);
-    Block deferred;
+    Deferred deferred;
     parallel.body = Sweeper(context.schedule.at(parallel.number)).rewrite_block(std::move(parallel.body), {}, deferred);
   });
 }

@@ -16,22 +16,13 @@ struct Obstacle {
 
 std::unordered_map<Axis, Obstacle> obstacles_to_looping(const Parallel& parallel);
 
-/// The axes that a statement reduces, scans, sorts or reindexes.
-Axes combined_axes(const Stmt& stmt);
+/// Takes away each branch, with no loop or branch in it, that assigns to a variable with a long whole axis.
+void flatten_branches(Block& body);
 
 /// Gives a reduction an axis of its own where a sweep over the one that it has may need its result.
 void separate_nested_sweeps(Parallel& parallel);
 
-/// Whether a combiner is just `left op right`.
-bool is_one_operation(const Combiner& combiner);
-
 /// With those of the bounds of its axes among `declared`, which a statement reads without naming them.
 Effects effects_with_bounds(const Block& block, const std::unordered_map<Axis, WholeAxis>& declared);
-
-/// A combiner applied to tiles. Its own Lets go to `out`.
-std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& left, const std::vector<Expr>& right,
-                          const Span& where, Block& out);
-
-std::vector<Expr> refs(const std::vector<Symbol>& symbols);
 
 }  // namespace tilec

@@ -12,6 +12,10 @@
 namespace tilec {
 namespace {
 
+int bytes_in_row(const TensorInfo& tensor) {
+  return bytes_of(tensor.type) * static_cast<int>(tensor.shape.empty() ? 1 : *integer_value(tensor.shape.back()));
+}
+
 /// The offset that each bit of the lane number adds, if the indices are plain.
 std::optional<std::vector<int64_t>> lane_offsets(const SharedUse& use, const Storage& storage) {
   std::vector<int64_t> offsets;
@@ -39,7 +43,7 @@ int conflicts_at(std::vector<int64_t> offsets, const SharedUse& use, const Stora
 
 Storage least_conflicted(const TensorInfo& tensor, const std::vector<SharedUse>& uses, const Target& target) {
   const size_t rank = tensor.shape.size();
-  const int row_bytes = bytes_of(tensor.type) * static_cast<int>(rank == 0 ? 1 : *integer_value(tensor.shape.back()));
+  const int row_bytes = bytes_in_row(tensor);
   const int rows = rank < 2 ? 1 : static_cast<int>(*integer_value(tensor.shape[rank - 2]));
   const Storage plain{row_bytes};
   if (std::ranges::any_of(uses, [](const SharedUse& use) { return use.move.vector.is_shifted; })) return plain;
@@ -77,7 +81,7 @@ Storage least_conflicted(const TensorInfo& tensor, const std::vector<SharedUse>&
 
 Storage as_pinned(const TensorInfo& tensor, const Knob& knob, bool is_by_hardware) {
   const size_t rank = tensor.shape.size();
-  const int row_bytes = bytes_of(tensor.type) * static_cast<int>(rank == 0 ? 1 : *integer_value(tensor.shape.back()));
+  const int row_bytes = bytes_in_row(tensor);
   const int widest =
       rank < 2 || *integer_value(tensor.shape[rank - 2]) % 8 != 0 ? 0 : widest_hardware_swizzle(row_bytes);
   if (knob.number > widest || (knob.number == 0 && is_by_hardware)) {
@@ -133,26 +137,18 @@ std::optional<int> conflicts_of(const SharedUse& use, const Storage& storage, co
 void swizzle_shared(Kernel& kernel, const Context& context) {
   Bounds bounds(context.facts, kernel);
   each_launch(kernel, [&](Launch& launch) {
-    auto uses = shared_uses(launch, context.target, bounds);
+    SharedUses uses = shared_uses(launch, context.target, bounds);
+    const auto storage_of = [&](const Tensor& tensor) {
+      if (uses.vectors.contains(tensor)) return Storage{bytes_in_row(*tensor)};
+      const bool is_by_hardware = uses.by_hardware.contains(tensor);
+      if (const Knob* knob = pinned_swizzle(*tensor, context.schedule.at(launch.number)))
+        return as_pinned(*tensor, *knob, is_by_hardware);
+      return is_by_hardware ? hardware_swizzle(widest_hardware_swizzle(bytes_in_row(*tensor)))
+                            : least_conflicted(*tensor, uses.by_threads[tensor], context.target);
+    };
     each_block(launch.body, [&](Block& block) {
       for (Stmt& stmt : block) {
-        auto* temp = stmt.as<Temp>();
-        if (temp == nullptr) continue;
-        const TensorInfo& tensor = *temp->tensor;
-        if (uses.vectors.contains(temp->tensor)) {
-          const int row_bytes = static_cast<int>(*integer_value(tensor.shape.back())) * bytes_of(tensor.type);
-          temp->storage = std::make_shared<Storage>(Storage{row_bytes});
-          continue;
-        }
-        if (const Knob* knob = pinned_swizzle(tensor, context.schedule.at(launch.number))) {
-          temp->storage = std::make_shared<Storage>(as_pinned(tensor, *knob, uses.by_hardware.contains(temp->tensor)));
-          continue;
-        }
-        temp->storage = std::make_shared<Storage>(
-            uses.by_hardware.contains(temp->tensor)
-                ? hardware_swizzle(widest_hardware_swizzle(static_cast<int>(*integer_value(tensor.shape.back())) *
-                                                           bytes_of(tensor.type)))
-                : least_conflicted(tensor, uses.by_threads[temp->tensor], context.target));
+        if (auto* temp = stmt.as<Temp>()) temp->storage = std::make_shared<Storage>(storage_of(temp->tensor));
       }
     });
   });

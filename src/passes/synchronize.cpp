@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/access.h"
 #include "layout/banks.h"
+#include "passes/moves.h"
 #include "passes/passes.h"
-#include "target/matrix.h"
 
 namespace tilec {
 namespace {
@@ -77,8 +76,7 @@ class Synchronizer {
       if (const auto* temp = stmt.as<Temp>())
         bytes_[temp->tensor] = {temp->offset, temp->offset + bytes_on_chip(*temp->tensor)};
       if (const auto* ring = stmt.as<Ring>()) asynchronous_.insert(ring->tensors.begin(), ring->tensors.end());
-      const auto* product = stmt.as<Product>();
-      if (product == nullptr || !product->instruction->is_asynchronous()) return;
+      if (!is_asynchronous_product(stmt)) return;
       for (const Access& access : accesses_of(stmt)) asynchronous_.insert(access.tensor);
     });
   }
@@ -170,8 +168,7 @@ class Synchronizer {
   }
 
   void barrier(Pending& pending, const Span& where, Block& out) const {
-    const bool is_fenced =
-        !out.empty() && out.back().as<Sync>() && out.back().as<Sync>()->kind == Sync::Kind::proxy_fence;
+    const bool is_fenced = !out.empty() && is_sync(out.back(), Sync::Kind::proxy_fence);
     const auto crosses_proxies = [&](const Touch& touch) {
       return touch.writes && asynchronous_.contains(touch.tensor);
     };
@@ -257,8 +254,7 @@ void synchronize_threads(Kernel& kernel, const Context&) {
     auto place = std::find_if(launch.body.begin(), launch.body.end(), [&](const Stmt& stmt) {
       return stmt.as<Sync>() || intersects(Writes(stmt).stored, Tensors(start.tensors.begin(), start.tensors.end()));
     });
-    const bool copies =
-        place != launch.body.end() && place->as<Sync>() && place->as<Sync>()->kind == Sync::Kind::commit_copies;
+    const bool copies = place != launch.body.end() && is_sync(*place, Sync::Kind::commit_copies);
     if (!start.tensors.empty()) launch.body.emplace(copies ? place + 1 : launch.body.begin(), start);
     Synchronizer::Pending pending;
     Synchronizer synchronizer(launch.body);

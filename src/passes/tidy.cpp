@@ -46,7 +46,7 @@ bool sweep_dead(Block& block, Uses& uses, Symbols& assigned) {
 void hoist_from(Stmt& stmt, const Tensors& stored, Block& out) {
   For& loop = *stmt.as<For>();
   Effects inside(stmt);
-  inside.stored = stored;
+  inside.add_stores_among(stored);
   Axes own_axes{loop.range.axis};
   bool may_have_left = false;
   Block kept;

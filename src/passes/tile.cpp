@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "passes/combiner.h"
 #include "passes/grid.h"
 #include "passes/stage.h"
 #include "passes/sweep.h"
@@ -147,7 +148,7 @@ class Tiler {
     std::vector<Expr> indices;
     for (size_t d = 0; d < checked.size(); ++d) {
       indices.push_back(convert(checked[d]));
-      if (d + 1 == checked.size() && tensor->name.ends_with(kKeptSuffix)) {
+      if (d + 1 == checked.size() && tensor->contents == Contents::kept_row) {
         // It lies as the sweep that filled it was skewed, so that its vectors are aligned too.
         indices[d] = indices[d] + kept_skews_.try_emplace(tensor, skew_).first->second;
       }
@@ -375,7 +376,7 @@ class Tiler {
       }
       start.push_back(start.size() == *unit ? first : convert(index));
     }
-    const int vector = 16 / bytes_of(tensor->type);
+    const int vector = kVectorBytes / bytes_of(tensor->type);
     const Expr place = place_in_memory(tensor, start, facts);
     return bounds_.multiple_of(Linear(place), vector) ? nullptr
                                                       : place % (kSweepBoundaryBytes / bytes_of(tensor->type));
@@ -446,35 +447,24 @@ class Tiler {
   std::unordered_map<Tensor, Expr> kept_skews_;
 };
 
-void tile_host(Block& block, const Kernel& kernel, const Context& context, Bounds& bounds) {
-  Block out;
-  for (Stmt& stmt : block) {
-    if (auto* branch = stmt.as<If>()) {
-      tile_host(branch->then, kernel, context, bounds);
-      tile_host(branch->otherwise, kernel, context, bounds);
-    } else if (const auto* parallel = stmt.as<Parallel>()) {
-      HostValues host(bounds, out);
-      Tiler tiler(parallel->body, context.schedule.at(parallel->number), bounds, host);
-      const GridClient client{[&](const Expr& expr) { return tiler.convert(expr); },
-                              [&](const Block& checked, Block& to) { tiler.convert_block(checked, to); },
-                              [&](const Range& range, const Expr& run, Block& to) { tiler.enter(range, run, to); }};
-      Launch launch = build_grid(*parallel, stmt.where, kernel.cores, context, bounds, host, client);
-      launch.body.insert(launch.body.begin(), tiler.lasting.begin(), tiler.lasting.end());
-      const int number = parallel->number;
-      launch.name =
-          number == 1 ? kernel.name : text("{}_{}{}", kernel.name, number < 0 ? "step" : "block", std::abs(number));
-      stmt.node = std::move(launch);
-    }
-    out.push_back(std::move(stmt));
-  }
-  block = std::move(out);
-}
-
 }  // namespace
 
 void tile_axes(Kernel& kernel, const Context& context) {
   Bounds bounds(context.facts, kernel);
-  tile_host(kernel.body, kernel, context, bounds);
+  each_with_host_values(kernel, bounds, [&](Stmt& stmt, HostValues& host) {
+    const auto* parallel = stmt.as<Parallel>();
+    if (parallel == nullptr) return;
+    Tiler tiler(parallel->body, context.schedule.at(parallel->number), bounds, host);
+    const GridClient client{[&](const Expr& expr) { return tiler.convert(expr); },
+                            [&](const Block& checked, Block& to) { tiler.convert_block(checked, to); },
+                            [&](const Range& range, const Expr& run, Block& to) { tiler.enter(range, run, to); }};
+    Launch launch = build_grid(*parallel, stmt.where, kernel.cores, context, bounds, host, client);
+    launch.body.insert(launch.body.begin(), tiler.lasting.begin(), tiler.lasting.end());
+    const int number = parallel->number;
+    launch.name =
+        number == 1 ? kernel.name : text("{}_{}{}", kernel.name, number < 0 ? "step" : "block", std::abs(number));
+    stmt.node = std::move(launch);
+  });
 }
 
 }  // namespace tilec

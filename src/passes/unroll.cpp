@@ -6,9 +6,9 @@
 #include <bit>
 
 #include "analysis/access.h"
+#include "passes/combiner.h"
 #include "passes/passes.h"
 #include "passes/restructure.h"
-#include "passes/sweep.h"
 
 namespace tilec {
 namespace {
@@ -99,7 +99,7 @@ class Unroller {
 using Lengths = std::unordered_map<Axis, int64_t>;
 
 /// Drops the axes that a statement needs whole, or that it is better off with.
-void rule_out(const Stmt& stmt, Lengths& short_axes, const Axes& all_short, Facts& facts) {
+void rule_out(const Stmt& stmt, Lengths& short_axes, const AxisSet& all_short, Facts& facts) {
   Axes needed;
   const auto* let = stmt.as<Let>();
   if (stmt.as<Print>()) needed = domain_of(stmt);
@@ -110,7 +110,8 @@ void rule_out(const Stmt& stmt, Lengths& short_axes, const Axes& all_short, Fact
   for (Access access : accesses_of(stmt)) {
     access.indices = stored_indices(*access.tensor, access.indices);
     const std::optional<size_t> unit = unit_dimension(access.tensor, facts);
-    if (!unit || access.indices[*unit]->op != Op::axis_index || without(axes_of(access.indices), all_short).empty())
+    if (!unit || access.indices[*unit]->op != Op::axis_index ||
+        among(axes_of(access.indices), all_short) == axes_of(access.indices))
       continue;
     const auto row = short_axes.find(access.indices[*unit]->axis());
     if (row != short_axes.end() && std::has_single_bit<uint64_t>(row->second)) needed.push_back(row->first);
@@ -121,10 +122,8 @@ void rule_out(const Stmt& stmt, Lengths& short_axes, const Axes& all_short, Fact
 bool unroll_in(Parallel& parallel, const std::vector<Knob>& knobs, Facts& facts) {
   std::vector<WholeAxis> declared;
   Lengths lengths;
-  Axes all_short;
-  Axes others;
+  AxisSet all_short;
   each_stmt(parallel.body, [&](const Stmt& stmt) {
-    others = unite(others, domain_of(stmt));
     const auto* whole = stmt.as<WholeAxis>();
     if (whole == nullptr) return;
     const int64_t length = integer_value(Linear(whole->hi - whole->lo).expr()).value_or(0);
@@ -133,9 +132,10 @@ bool unroll_in(Parallel& parallel, const std::vector<Knob>& knobs, Facts& facts)
     if (length < 1 || length > kLongestAxis || is_pinned) return;
     declared.push_back(*whole);
     lengths[whole->axis] = length;
-    all_short = unite(all_short, {whole->axis});
+    all_short.insert(whole->axis);
   });
-  if (declared.empty() || without(others, all_short).empty()) return false;
+  const auto has_long_axis = [&](const Stmt& stmt) { return among(domain_of(stmt), all_short) != domain_of(stmt); };
+  if (declared.empty() || !any_stmt(parallel.body, has_long_axis)) return false;
   each_stmt(parallel.body, [&](const Stmt& stmt) { rule_out(stmt, lengths, all_short, facts); });
   int64_t statements = 0;
   each_stmt(parallel.body, [&](const Stmt& stmt) {

@@ -6,8 +6,6 @@
 
 namespace tilec {
 
-constexpr int kVectorBytes = 16;
-
 bool has(const AxisNumbers& axes, size_t axis);
 
 class Spread {

@@ -18,16 +18,17 @@ void add_once(std::vector<T>& list, const T& item) {
 
 }  // namespace
 
-AxisUse& Survey::use_of(const Axis& axis) {
-  return *std::find_if(axes.begin(), axes.end(), [&](const AxisUse& use) { return use.axis == axis; });
+void Survey::add_shape(const Axes& shape) {
+  if (known_shapes_.insert(shape).second) shapes.push_back(shape);
 }
 
 void Survey::add_range(const Range& range, AxisUse::Kind kind, Bounds& bounds) {
   const Expr length = bounds.simplified(range.hi - range.lo);
   if (kind != AxisUse::Kind::parallel) add_once(loops, range.name());
   if (range.axis) {
+    numbers_.emplace(range.axis, axes.size());
     axes.push_back({range.axis, kind, length, range.tile});
-    shapes.push_back({range.axis});
+    add_shape({range.axis});
   } else if (kind == AxisUse::Kind::parallel) {
     scalar_runs.push_back(length);
   }
@@ -68,27 +69,29 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
   std::vector<Expr> found_dots;
   // Sinks are counted as sweeps would have them, and only the largest accesses say what is contiguous.
   Block body = parallel.body;
-  Axes all;
+  AxisSet all;
   bool has_dots = false;
   Symbols written_folds;
-  std::vector<Axes> reached;
-  std::vector<Axes> accessed;  // scratch too
+  std::set<Axes> reached;
+  std::set<Axes> accessed;  // scratch too
   each_stmt(body, [&](const Stmt& stmt) {
-    all = unite(all, domain_of(stmt));
+    for (const Axis& axis : domain_of(stmt)) all.insert(axis);
     if (stmt.as<Fold>()) written_folds.insert(stmt.as<Fold>()->combiner.left[0]);
     has_dots |= stmt.as<Let>() && stmt.as<Let>()->value->op == Op::dot;
     for (const Access& access : accesses_of(stmt)) {
-      add_once(accessed, axes_of(access.indices));
-      if (access.tensor->role != Role::scratch) add_once(reached, axes_of(access.indices));
+      accessed.insert(axes_of(access.indices));
+      if (access.tensor->role != Role::scratch) reached.insert(axes_of(access.indices));
     }
   });
+  size_t most_reached = 0;
+  for (const Axes& own : reached) most_reached = std::max(most_reached, own.size());
   fuse_running_maxima(body, all);
   each_stmt(body, [&](const Stmt& stmt) {
     if (const auto* loop = stmt.as<For>()) add_range(loop->range, AxisUse::Kind::serial, bounds);
     if (const auto* whole = stmt.as<WholeAxis>())
       add_range({nullptr, whole->axis, whole->lo, whole->hi}, AxisUse::Kind::whole, bounds);
     const Axes domain = domain_of(stmt);
-    add_once(shapes, domain);
+    add_shape(domain);
     Axes consumed = stmt.as<Store>() || stmt.as<Atomic>() ? domain : Axes();
     if (const auto* fold = stmt.as<Fold>()) {
       if (fold->is_scan()) use_of(fold->axes[0]).is_scanned = true;
@@ -129,7 +132,8 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
         if (access.tensor->role == Role::scratch) return other.size() >= own.size() && other != own;
         return other.size() > own.size() && without(own, other).empty();
       };
-      if (!axis || std::any_of(reached.begin(), reached.end(), is_larger)) continue;
+      const bool is_largest = access.tensor->role != Role::scratch && own.size() == most_reached;
+      if (!axis || (!is_largest && std::ranges::any_of(reached, is_larger))) continue;
       const int bytes = bytes_of(access.tensor->type);
       int& narrowest = use_of(axis).contiguous_bytes;
       narrowest = narrowest == 0 ? bytes : std::min(narrowest, bytes);
@@ -141,6 +145,7 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
     }
   });
   for (const Axes& shape : shapes) {
+    if (accessed.contains(shape)) continue;
     const auto covers = [&](const Axes& own) { return without(shape, own).empty(); };
     if (shape.size() > std::max<size_t>(outer_product.size(), 1) && std::ranges::none_of(accessed, covers))
       outer_product = shape;

@@ -1,13 +1,13 @@
 // What a `parallel` block does with each of its axes: all that the rules for sizing them look at.
 #pragma once
 
+#include <set>
+
 #include "analysis/access.h"
 #include "passes/sweep.h"
 #include "target/target.h"
 
 namespace tilec {
-
-constexpr int kLineBytes = 128, kSectorBytes = 32;  // of the cache
 
 struct AxisUse {
   enum class Kind : uint8_t { parallel, serial, whole };
@@ -42,7 +42,8 @@ struct DotUse {
 struct Survey {
   Survey(const Parallel& parallel, const Target& target, Bounds& bounds);
 
-  AxisUse& use_of(const Axis& axis);
+  size_t number_of(const Axis& axis) const { return numbers_.at(axis); }
+  AxisUse& use_of(const Axis& axis) { return axes[number_of(axis)]; }
 
   std::vector<AxisUse> axes;      // in order of declaration
   std::vector<Expr> scalar_runs;  // the lengths of the block's scalar variables
@@ -59,6 +60,10 @@ struct Survey {
  private:
   void add_range(const Range& range, AxisUse::Kind kind, Bounds& bounds);
   void add_dot(const Expr& dot, const Target& target);
+  void add_shape(const Axes& shape);
+
+  std::unordered_map<Axis, size_t> numbers_;
+  std::set<Axes> known_shapes_;
 };
 
 }  // namespace tilec

@@ -22,10 +22,21 @@ std::set<std::string> axis_names(const Kernel& kernel) {
   return names;
 }
 
+/// Passes copy statements all the time, and each copy counts a reference to its file. With a count of their own,
+/// translations on different threads do not wait for each other.
+void count_files_apart(Kernel& kernel) {
+  const auto own = std::make_shared<std::set<std::shared_ptr<const SourceFile>>>();
+  each_block(kernel.body, [&](Block& block) {
+    for (Stmt& stmt : block) stmt.where.file = {own, own->insert(stmt.where.file).first->get()};
+  });
+}
+
 class Translator {
  public:
   Translator(const Kernel& checked, const Target& target, const TranslateOptions& options)
-      : kernel_(checked), target_(target), options_(options), facts_(checked, options.sample, options.assume) {}
+      : kernel_(checked), target_(target), options_(options), facts_(checked, options.sample, options.assume) {
+    count_files_apart(kernel_);
+  }
 
   Variant translate() {
     try {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <ranges>
 
 #include "analysis/access.h"
@@ -36,9 +37,10 @@ double cost_of(const Combiner& combiner) {
 class Reader {
  public:
   Reader(Workload& work, const Survey& survey, const Axes& held, const Target& target, Facts& facts)
-      : work_(work), survey_(survey), held_(held), target_(target), facts_(facts) {
+      : work_(work), survey_(survey), held_(held.begin(), held.end()), target_(target), facts_(facts) {
     work_.extents.resize(survey.axes.size());
     work_.uses = survey.axes;
+    for (const AxisUse& use : survey.axes) stops_[use.axis->stop] = number_of(use.axis);
   }
 
   void read(const Parallel& parallel) {
@@ -58,9 +60,9 @@ class Reader {
       choices_[level.range.index] = maximum(extent.length, integer(1));
       work_.scalar_runs = work_.scalar_runs * choices_[level.range.index];
     }
-    Axes looped;
+    AxisSet looped;
     for (const AxisUse& use : survey_.axes) {
-      if (use.kind == AxisUse::Kind::whole && !contains(held_, use.axis)) looped.push_back(use.axis);
+      if (use.kind == AxisUse::Kind::whole && !held_.contains(use.axis)) looped.insert(use.axis);
     }
     Block chained = survey_.dots.size() > 1 ? parallel.body : Block();
     chain_dots(chained, looped);
@@ -73,9 +75,7 @@ class Reader {
   }
 
  private:
-  size_t number_of(const Axis& axis) const {
-    return std::ranges::find(survey_.axes, axis, &AxisUse::axis) - survey_.axes.begin();
-  }
+  size_t number_of(const Axis& axis) const { return survey_.number_of(axis); }
 
   /// How many values the block's scalar variables give to an expression.
   Expr choices_of(const Expr& expr) const {
@@ -91,9 +91,9 @@ class Reader {
     const Expr written = Linear(range.hi - range.lo).expr();
     Workload::Extent extent{Linear(substitute(written, typical_)).expr(), is_parallel};
     Expr lo = substitute(range.lo, typical_);
-    for (size_t other = 0; other < survey_.axes.size(); ++other) {
-      const Axis& axis = survey_.axes[other].axis;
-      if (Linear(written).factor_of(ref(axis->stop)) > 0) extent.grows_with = other;
+    for (const auto& [atom, factor] : Linear(written).terms) {
+      const auto other = atom->op == Op::ref && factor > 0 ? stops_.find(atom->symbol()) : stops_.end();
+      if (other != stops_.end()) extent.grows_with = std::max(extent.grows_with.value_or(0), other->second);
     }
     extent.varies = extent.grows_with.has_value();
     extent.is_moved_by_scalars = !facts_.knows(range.lo);
@@ -122,7 +122,7 @@ class Reader {
     AxisNumbers numbers;
     for (const Axis& axis : axes) {
       const size_t number = numbers.emplace_back(number_of(axis));
-      if (survey_.axes[number].kind == AxisUse::Kind::whole && !contains(held_, axis)) loops.push_back(number);
+      if (survey_.axes[number].kind == AxisUse::Kind::whole && !held_.contains(axis)) loops.push_back(number);
     }
     return {numbers, loops};
   }
@@ -158,12 +158,9 @@ class Reader {
 
   void add_arithmetic(const Task& task, double operations) {
     if (operations == 0) return;
-    for (ArithmeticTask& known : work_.arithmetic) {
-      if (known.axes != task.axes || known.loops != task.loops || known.sweeps != task.sweeps) continue;
-      known.operations += operations;
-      return;
-    }
-    work_.arithmetic.push_back({task, operations});
+    const auto [place, is_new] = arithmetic_.try_emplace({task.axes, task.loops, task.sweeps}, work_.arithmetic.size());
+    if (is_new) work_.arithmetic.push_back({task, 0});
+    work_.arithmetic[place->second].operations += operations;
   }
 
   void add_product(const Expr& dot, const AxisNumbers& loops) {
@@ -281,7 +278,7 @@ class Reader {
 
   Workload& work_;
   const Survey& survey_;
-  const Axes& held_;
+  AxisSet held_;
   const Target& target_;
   Facts& facts_;
   Substitution typical_, choices_;
@@ -289,8 +286,10 @@ class Reader {
   std::unordered_map<Symbol, Tensors> sources_;
   std::unordered_map<const Stmt*, int> sweeps_;
   std::unordered_map<Tensor, int> loads_;
-  std::unordered_map<Symbol, size_t> depths_;  // in loops
-  std::unordered_map<Axis, Expr> spans_;       // the extent of some dimension that an axis indexes
+  std::map<std::tuple<AxisNumbers, AxisNumbers, int>, size_t> arithmetic_;  // where each kind of task is
+  std::unordered_map<Symbol, size_t> stops_;                                // the numbers of the axes that they end
+  std::unordered_map<Symbol, size_t> depths_;                               // in loops
+  std::unordered_map<Axis, Expr> spans_;  // the extent of some dimension that an axis indexes
 };
 
 }  // namespace

@@ -107,11 +107,14 @@ Expr binary(Op op, const Expr& a, const Expr& b) {
   return make(op, std::move(args));
 }
 
-/// Null where nothing changes, which spares the counting of references.
-Expr rewritten(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
+using Rule = std::function<Expr(const Expr&)>;
+
+Expr rewritten(const Expr& expr, const Rule& rule, ExprMap<Expr>* done);
+
+Expr rewritten_anew(const Expr& expr, const Rule& rule, ExprMap<Expr>* done) {
   std::vector<Expr> args;
   for (size_t i = 0; i < expr->args.size(); ++i) {
-    Expr arg = rewritten(expr->args[i], rule);
+    Expr arg = rewritten(expr->args[i], rule, done);
     if (!arg || arg == expr->args[i]) continue;
     args.resize(expr->args.size());
     args[i] = std::move(arg);
@@ -129,6 +132,14 @@ Expr rewritten(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
   return result ? result : rebuilt;
 }
 
+/// Null where nothing changes, which spares the counting of references.
+Expr rewritten(const Expr& expr, const Rule& rule, ExprMap<Expr>* done) {
+  if (done == nullptr || expr->args.empty()) return rewritten_anew(expr, rule, done);
+  if (const auto found = done->find(expr); found != done->end()) return found->second;
+  Expr result = rewritten_anew(expr, rule, done);
+  return (*done)[expr] = result ? std::move(result) : expr;
+}
+
 }  // namespace
 
 Number ExprNode::number() const { return std::get<Number>(payload); }
@@ -144,23 +155,28 @@ const Tensor& ExprNode::tensor() const {
 }
 
 Expr constant(Scalar type, Number value) {
-  // Small indices are most of all the nodes that are ever made.
-  thread_local std::array<Expr, 257> small;
-  if (type != Scalar::index || value.i < 0 || value.i >= std::ssize(small)) return node(Op::constant, type, {}, value);
-  Expr& known = small[value.i];
+  // Small indices, in 64 bits and then in 32, are most of all the nodes that are ever made.
+  thread_local std::array<std::array<Expr, 257>, 3> small;
+  const int row = type == Scalar::index ? 0 : type == Scalar::i32 ? 1 : type == Scalar::boolean ? 2 : -1;
+  if (row < 0 || value.i < 0 || value.i >= std::ssize(small[0])) return node(Op::constant, type, {}, value);
+  Expr& known = small.at(row)[value.i];
   return known ? known : known = node(Op::constant, type, {}, value);
 }
 Expr integer(int64_t value, Scalar type) {
   return constant(type, type == Scalar::index ? Number{.i = value} : convert(Scalar::i64, type, {.i = value}));
 }
 Expr real(double value, Scalar type) { return constant(type, convert(Scalar::f64, type, {.f = value})); }
-Expr boolean(bool value) {
-  static const std::array<Expr, 2> values{constant(Scalar::boolean, {.i = 0}), constant(Scalar::boolean, {.i = 1})};
-  return values[value ? 1 : 0];
-}
+Expr boolean(bool value) { return constant(Scalar::boolean, {.i = value ? 1 : 0}); }
 Expr zero(Scalar type) { return constant(type, from_bits(type, 0)); }
 Expr Reference::operator()(const Symbol& symbol) const { return node(Op::ref, symbol->type, {}, symbol); }
 Expr axis_index(const Axis& axis) { return node(Op::axis_index, Scalar::index, {}, axis); }
+
+std::vector<Expr> refs(const std::vector<Symbol>& symbols) {
+  std::vector<Expr> exprs;
+  exprs.reserve(symbols.size());
+  for (const Symbol& symbol : symbols) exprs.push_back(ref(symbol));
+  return exprs;
+}
 
 Expr make(Op op, std::vector<Expr> args, bool precise) {
   Scalar type = args.back()->type;
@@ -268,8 +284,13 @@ void each_node(const Expr& expr, const std::function<void(const Expr&)>& action)
   for (const Expr& arg : expr->args) each_node(arg, action);
 }
 
-Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
-  Expr result = rewritten(expr, rule);
+Expr rewrite(const Expr& expr, const Rule& rule) {
+  Expr result = rewritten(expr, rule, nullptr);
+  return result ? result : expr;
+}
+
+Expr rewrite(const Expr& expr, const Rule& rule, ExprMap<Expr>& done) {
+  Expr result = rewritten(expr, rule, &done);
   return result ? result : expr;
 }
 

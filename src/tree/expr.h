@@ -62,6 +62,13 @@ using Encoding = std::vector<std::vector<IndexDigit>>;
 
 enum class Role : uint8_t { input, inout, output, scratch, on_chip };
 
+/// What a pass made an on-chip tensor for.
+enum class Contents : uint8_t {
+  tile,
+  kept_row,    // a value between sweeps, stored in order
+  short_rows,  // end to end, as they lie in memory
+};
+
 struct TensorInfo {
   std::string name;
   Scalar type = Scalar::f32;
@@ -76,6 +83,7 @@ struct TensorInfo {
   std::vector<Symbol> extents, strides;
   Symbol address;
   int copies = 1;  // on chip: the blocks of a cluster, each of whose own copy gets every store
+  Contents contents = Contents::tile;
 };
 
 /// Completes a tensor by making its `extents`, `strides` and `address`.
@@ -93,6 +101,7 @@ struct Native {
 };
 
 /// A device function from runtime/device/, or one that brings its own definition. A name may carry template arguments.
+/// For `printf`, the definition is the format.
 struct Primitive {
   std::string name, definition;
 };
@@ -108,10 +117,11 @@ struct Primitive {
 //   reindex     Axis (value, index, fill)        The fill where the index is outside the axis's run.
 //   dot         Axes (a, b)                      Both operands have every one of the axes. In the tiled form, a third
 //                                                operand may start the sum, and an Assign may hold the dot.
-//   argsort     Axis (value)                     Positions in the whole range. The value has the axis and is not
-//   narrow. element     Symbol (position)                Threads form: an element of an Array. address     Symbol or
-//   Tensor (position)      Threads form: a pointer into an Array or a tensor. primitive   Primitive (arguments...)
-//   Threads form.
+//   argsort     Axis (value)                     Positions in the whole range. The value has the axis, and a wide type.
+// In the threads form:
+//   element     Symbol (position)                An element of an Array.
+//   address     Symbol or Tensor (position)      A pointer into an Array or a tensor.
+//   primitive   Primitive (arguments...)
 struct ExprNode {
   using Payload = std::variant<std::monostate, Number, Symbol, Axis, Axes, Tensor, std::shared_ptr<const Native>,
                                std::shared_ptr<const Primitive>>;
@@ -148,6 +158,7 @@ Expr zero(Scalar type);  // all bits clear
 inline constexpr struct Reference {
   Expr operator()(const Symbol& symbol) const;
 } ref;
+std::vector<Expr> refs(const std::vector<Symbol>& symbols);
 Expr axis_index(const Axis& axis);
 
 /// Arithmetic. Constant operands fold, and so do identities that drop no axis (`x + 0`, `true && c`).
@@ -213,6 +224,8 @@ void each_node(const Expr& expr, const std::function<void(const Expr&)>& action)
 
 /// Rewrites from the leaves up, sharing what does not change. The rule returns null to keep a node.
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule);
+/// The same, but a part that is in `done` is not rewritten again.
+Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule, ExprMap<Expr>& done);
 
 using Substitution = std::unordered_map<Symbol, Expr>;
 Expr substitute(const Expr& expr, const Substitution& values);

@@ -20,14 +20,10 @@ Combiner simple_combiner(Op op, Scalar type) {
 
 namespace {
 
-/// What `take` makes of each of a statement's own expressions.
-template <class Item, class Take>
-std::vector<Item> gather(Stmt& stmt, const Take& take) {
-  std::vector<Item> found;
+template <class Action>
+void visit_exprs(Stmt& stmt, const Action& action) {
   const auto note = [&](Expr& expr) {
-    if (!expr) return;
-    if (found.empty()) found.reserve(4);
-    found.push_back(take(expr));
+    if (expr) action(expr);
   };
   const Overloaded one{note, [&](std::vector<Expr>& exprs) { std::ranges::for_each(exprs, note); }};
   const auto add = [&](auto&... parts) { (one(parts), ...); };
@@ -55,17 +51,25 @@ std::vector<Item> gather(Stmt& stmt, const Take& take) {
                  [](auto&) {},
              },
              stmt.node);
-  return found;
 }
 
 }  // namespace
 
 std::vector<Expr*> exprs_of(Stmt& stmt) {
-  return gather<Expr*>(stmt, [](Expr& expr) { return &expr; });
+  std::vector<Expr*> found;
+  found.reserve(4);
+  visit_exprs(stmt, [&](Expr& expr) { found.push_back(&expr); });
+  return found;
 }
 
 std::vector<Expr> exprs_of(const Stmt& stmt) {
-  return gather<Expr>(const_cast<Stmt&>(stmt), [](Expr& expr) -> const Expr& { return expr; });
+  std::vector<Expr> found;
+  each_expr(stmt, [&](const Expr& expr) { found.push_back(expr); });
+  return found;
+}
+
+void each_expr(const Stmt& stmt, const std::function<void(const Expr&)>& action) {
+  visit_exprs(const_cast<Stmt&>(stmt), action);
 }
 
 std::vector<Block*> blocks_of(Stmt& stmt) {
@@ -89,10 +93,25 @@ std::vector<const Block*> blocks_of(const Stmt& stmt) {
 }
 
 void each_stmt(const Block& block, const std::function<void(const Stmt&)>& action) {
-  for (const Stmt& stmt : block) {
-    action(stmt);
-    for (const Block* inner : blocks_of(const_cast<Stmt&>(stmt))) each_stmt(*inner, action);
-  }
+  for (const Stmt& stmt : block) each_stmt(stmt, action);
+}
+
+void each_stmt(const Stmt& stmt, const std::function<void(const Stmt&)>& action) {
+  action(stmt);
+  for (const Block* inner : blocks_of(const_cast<Stmt&>(stmt))) each_stmt(*inner, action);
+}
+
+bool any_stmt(const Block& block, const std::function<bool(const Stmt&)>& test) {
+  return std::ranges::any_of(block, [&](const Stmt& stmt) {
+    return test(stmt) ||
+           std::ranges::any_of(blocks_of(stmt), [&](const Block* inner) { return any_stmt(*inner, test); });
+  });
+}
+
+Expr let_of(const std::string& name, const Expr& value, const Span& where, Block& out) {
+  const Symbol symbol = make_symbol(name, value->type, value->axes);
+  out.emplace_back(Let{symbol, value}, where);
+  return ref(symbol);
 }
 
 }  // namespace tilec

@@ -193,10 +193,11 @@ struct Launch {
   int shared_bytes = 0;
   std::vector<Parameter> parameters = {};
   std::vector<FailureSite> sites = {};
-  int number = 0;          // of the Parallel that it was
-  int cluster = 1;         // neighbouring blocks that run together and reach each other's shared memory
-  Symbol block = nullptr;  // the block's index
-  int registers = 0;       // an estimate of the most that a computing thread has live
+  int number = 0;             // of the Parallel that it was
+  int cluster = 1;            // neighbouring blocks that run together and reach each other's shared memory
+  Symbol block = nullptr;     // the block's index
+  int registers = 0;          // an estimate of the most that a computing thread has live
+  bool starts_early = false;  // it waits for the launch before it by itself, and so may be started sooner
 };
 
 // ---- The laid-out and asynchronous forms.
@@ -325,8 +326,28 @@ std::vector<Expr> exprs_of(const Stmt& stmt);
 std::vector<Block*> blocks_of(Stmt& stmt);
 std::vector<const Block*> blocks_of(const Stmt& stmt);
 
+/// Visits the same expressions, and copies none.
+void each_expr(const Stmt& stmt, const std::function<void(const Expr&)>& action);
+
 /// Visits every statement, outer ones first.
 void each_stmt(const Block& block, const std::function<void(const Stmt&)>& action);
+void each_stmt(const Stmt& stmt, const std::function<void(const Stmt&)>& action);
+
+/// Whether the test holds for any statement, however deep.
+bool any_stmt(const Block& block, const std::function<bool(const Stmt&)>& test);
+
+template <class Node>
+bool is_a(const Stmt& stmt) {
+  return stmt.as<Node>() != nullptr;
+}
+inline bool is_sync(const Stmt& stmt, Sync::Kind kind) { return stmt.as<Sync>() && stmt.as<Sync>()->kind == kind; }
+
+/// Null if all of its warps do the same.
+inline Roles* roles_of(Launch& launch) { return launch.body.empty() ? nullptr : launch.body.back().as<Roles>(); }
+inline const Roles* roles_of(const Launch& launch) { return roles_of(const_cast<Launch&>(launch)); }
+
+/// Binds a value to a new symbol, and returns a reference to it.
+Expr let_of(const std::string& name, const Expr& value, const Span& where, Block& out);
 
 /// One statement a line, for dumps and goldens.
 std::string to_string(const Block& block);

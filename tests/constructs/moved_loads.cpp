@@ -65,5 +65,36 @@ TEST_CASE("kept rows of different widths each have room to start early") {
         {.exact = true});
 }
 
+TEST_CASE("a load's fill is what its variable held at the load") {
+  constexpr int N = 37;
+  const Array x = whole(f32, {N}, -9, 9, 1);
+  const auto shifted = [&](int fill) { return table(f32, {N}, [&](int n) { return n + 2 < N ? x(n + 2) : fill; }); };
+  check(kernel(R"(
+    kernel filled(x: f32[N]) -> (y: f32[N], z: f32[N]) {
+      parallel n in tiles(N) {
+        var fill: f32 = 1;
+        for i in 3 {
+          let v = x[n + i] ?? fill;
+          fill += 1;
+          let w = n + i < N ? v : fill;
+          y[n] = v;
+          z[n] = w;
+        }
+      }
+    })"),
+        {{"x", x}}, {{"y", shifted(3)}, {"z", shifted(4)}}, {.exact = true});
+}
+
+TEST_CASE("two negative divisors do not make a digit of a dense index") {
+  constexpr int R = 5, C = 6;
+  const Array x = whole(f32, {R, C}, -99, 99, 1);
+  const auto row = [](int p) { return (p + 1) / 2 / 3; };
+  check(kernel(R"(
+    kernel digits(x: f32[R, C], a: index = -2, b: index = -3) -> (y: f32[R * C - 1]) {
+      parallel p in tiles(R * C - 1) { y[p] = x[p / a / b, p % C]; }
+    })"),
+        {{"x", x}}, {{"y", table(f32, {R * C - 1}, [&](int p) { return x(row(p), p % C); })}}, {.exact = true});
+}
+
 }  // namespace
 }  // namespace tilec::test

@@ -77,7 +77,7 @@ TEST_SUITE("code") {
   }
 
   TEST_CASE("persistent blocks start early only in a brief launch") {
-    const auto is_early = [](const Variant& variant) { return starts_early(*variant.kernel.body.back().as<Launch>()); };
+    const auto is_early = [](const Variant& variant) { return variant.kernel.body.back().as<Launch>()->starts_early; };
     CHECK(is_early(matmul(1024, 1024, 1024)));
     CHECK(!is_early(matmul(4096, 4096, 4096)));
     CHECK(is_early(planned("elementwise", "add", {{"N", 1 << 28}})));
