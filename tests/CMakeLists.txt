@@ -135,8 +135,12 @@ set_target_properties(bench_interface PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECT
 
 add_dependencies(test_cli tilec)
 
-if(TILEC_SANITIZERS)  # their dlopen ignores the caller's own run path, by which HIPRTC finds its parts
+if(TILEC_SANITIZERS)
   get_property(tests DIRECTORY PROPERTY TESTS)
   set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT_MODIFICATION
-               LD_LIBRARY_PATH=path_list_append:${TILEC_DEPENDENCY_PREFIX}/lib)
+               # Their dlopen ignores the caller's own run path, by which HIPRTC finds its parts.
+               LD_LIBRARY_PATH=path_list_append:${TILEC_DEPENDENCY_PREFIX}/lib
+               # GCC 12's ASan takes a loaded library's thread-local block, if it starts 16 bytes into a page, for one
+               # of an old glibc's, reads its bounds from a header that is not there, and crashes in the leak check.
+               ASAN_OPTIONS=path_list_append:intercept_tls_get_addr=0)
 endif()

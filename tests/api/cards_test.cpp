@@ -66,7 +66,8 @@ TEST_CASE("ROCm 7 is taken, unless the program has loaded 6, and HIPRTC is no ne
   fs::create_symlink("libamdhip64.so.6", machine.root / "libhiprtc.so.6");
   machine.variables += text(" LD_LIBRARY_PATH='{}:{}'", machine.root.string(), seven.string());
   uses(7);
-  machine.variables += " LD_PRELOAD=libamdhip64.so.6";
+  // The stand-in replaces nothing that ASan intercepts, so it may come first.
+  machine.variables += R"( LD_PRELOAD=libamdhip64.so.6 ASAN_OPTIONS="$ASAN_OPTIONS:verify_asan_link_order=0")";
   uses(6);
 }
 

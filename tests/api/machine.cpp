@@ -33,8 +33,9 @@ std::vector<Transcript> Machine::run(int count, const std::string& program, cons
                                      int status) const {
   const std::string programs = fs::read_symlink("/proc/self/exe").parent_path();
   const std::string command =
-      text("cd '{}'; {} env -i LD_LIBRARY_PATH='{}/stand-in' TILEC_CACHE_DIR=cache TILEC_LOG=1 {} '{}/{}' {} 2>&1",
-           root.string(), preamble, programs, variables, programs, program, arguments);
+      text("cd '{}'; {} env -i {} LD_LIBRARY_PATH='{}/stand-in' TILEC_CACHE_DIR=cache TILEC_LOG=1 {} '{}/{}' {} 2>&1",
+           root.string(), preamble, R"(ASAN_OPTIONS="$ASAN_OPTIONS" TSAN_OPTIONS="$TSAN_OPTIONS")", programs, variables,
+           programs, program, arguments);
   std::vector<FILE*> pipes(count);
   for (FILE*& pipe : pipes) pipe = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor)
   std::vector<Transcript> transcripts;
