@@ -376,14 +376,19 @@ bool Planner::halve_largest(int64_t floor) {
   constexpr size_t kMostSingly = 4;
   std::vector<const AxisUse*> largest;
   const auto rank = [&](const AxisUse& use) { return std::pair{of(use).tile, use.kind != AxisUse::Kind::parallel}; };
+  // A dot's axis is padded to an instruction's side, so below that only a tile of 1 saves anything.
+  const auto halved = [&](const AxisUse& use) {
+    const int64_t half = round_up_to_power(of(use).tile) / 2;
+    return size_for(use, half, false) < of(use).size ? half : 1;
+  };
   for (const AxisUse& use : survey_.axes) {
-    if (!is_adjustable(use) || of(use).tile <= (use.is_in_dot() ? floor : 1)) continue;
+    if (!is_adjustable(use) || of(use).tile <= 1 || (use.is_in_dot() && halved(use) < floor)) continue;
     if (!largest.empty() && rank(use) > rank(*largest[0])) largest.clear();
     if (largest.empty() || rank(use) == rank(*largest[0])) largest.push_back(&use);
   }
   if (largest.empty()) return false;
   if (largest.size() <= kMostSingly) largest = {largest.back()};
-  for (const AxisUse* use : largest) set_tile(*use, round_up_to_power(of(*use).tile) / 2);
+  for (const AxisUse* use : largest) set_tile(*use, halved(*use));
   resize_held();
   return true;
 }

@@ -76,6 +76,18 @@ TEST_SUITE("code") {
     CHECK(variant.schedule.find("j.tile") == std::string::npos);
   }
 
+  TEST_CASE("no axis of a product is cut to a run that would only be padded back") {
+    const Function nested =
+        kernel(R"(kernel nested(a: bf16[M, K, L], b: bf16[M, J, L], c: bf16[N, K, J]) -> (y: f32[M, N]) {
+      parallel m in tiles(M), n in tiles(N) {
+        y[m, n] = dot[k in K, j in J](bf16(dot[l in L](a[m, k, l], b[m, j, l])), c[n, k, j]);
+      }
+    })");
+    const Variant variant = planned(nested, {{"M", 512}, {"N", 512}, {"K", 64}, {"J", 64}, {"L", 64}});
+    for (const char* length : {".tile = 2;", ".tile = 4;", ".tile = 8;"})
+      CHECK_MESSAGE(variant.schedule.find(length) == std::string::npos, variant.schedule);
+  }
+
   TEST_CASE("persistent blocks start early only in a brief launch") {
     const auto is_early = [](const Variant& variant) { return variant.kernel.body.back().as<Launch>()->starts_early; };
     CHECK(is_early(matmul(1024, 1024, 1024)));
