@@ -181,6 +181,8 @@ void Checker::check_subjects(const Knob& knob) {
                         : kind == Subject::tensor ? subjects->tensors
                                                   : subjects->values;
     known.insert(names.begin(), names.end());
+    // What is loaded or stored with no name of its own goes by its tensor's.
+    if (kind == Subject::value) known.insert(subjects->tensors.begin(), subjects->tensors.end());
     if (knob.name == "place") known.insert(subjects->axes.begin(), subjects->axes.end());
   }
   for (const std::string& name : rule.takes == Takes::axes ? knob.words : std::vector{knob.subject}) {

@@ -220,4 +220,5 @@ TEST_CASE("mistakes in schedules") {
       {around("", "schedule $kk { }"), "no kernel 'kk'"},
       {"kernel k<P in [1, 2]>() { } schedule k { P = $3; }", "not one of the values of 'P'"},
   });
+  CHECK(checked(with("x.swizzle = 64;")).schedules.at(0).knobs.at(0).subject == "x");
 }
