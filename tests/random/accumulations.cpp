@@ -65,6 +65,7 @@ void Generator::attend(const Indices& axes) {
   if (chance(50)) {
     line(text("let {}query = {};", top, query));
     query = top + "query";
+    pin(query, "swizzle", 15, {0, 32, 64, 128});
   }
   line(text("var {}: f32[{}] = -4096;", top, rows.name));
   line(text("var {}: f32[{}] = 0;", name, names(axes)));

@@ -31,6 +31,8 @@ Generator::Generator(uint64_t seed, int shortening, bool is_brief)
     : random_(seed),
       is_aligned_(chance(50)),
       favours_products_(chance(40)),
+      has_parameters_(chance(40)),
+      written_percent_(one_of({0, 0, 60, 100})),
       shortening_(shortening),
       is_brief_(is_brief) {}
 
@@ -41,6 +43,9 @@ Program Generator::run() {
     readable_.insert(readable_.end(), being_written_.begin(), being_written_.end());
     being_written_.clear();
   }
+  using enum ScheduleBlock::Home;
+  program_.block = {one_of({kernels_file, kernels_file, library_file, own_file}), chance(50), chance(50), chance(50)};
+  program_.imports = chance(25);
   program_.prefers_in_place = chance(50);
   return program_;
 }
@@ -66,7 +71,9 @@ Size Generator::pick_size(int64_t most) {
   const int unit = is_aligned_ ? one_of({8, 16, 16, 32, 64}) : one_of({1, 1, 1, 4});
   if (value >= unit) value -= value % unit;
   if (chance(2)) value = 0;
-  return program_.sizes.emplace_back(Size{fresh("N"), value, value > 0 && chance(20)});
+  const Size size = {fresh("N"), value, value > 0 && chance(20)};
+  if (size.is_constant) add_parameter(size.name, std::to_string(value), std::to_string(value + 1));
+  return program_.sizes.emplace_back(size);
 }
 
 int64_t Generator::room(const Indices& axes) const {
@@ -85,11 +92,17 @@ Scalar Generator::any_type() {
 ProgramTensor& Generator::add_tensor(Role role, Scalar type, std::vector<Size> shape) {
   using enum Placement;
   ProgramTensor tensor = {fresh(role == Role::input ? "x" : "y"), type, role, std::move(shape)};
+  tensor.type_name = type == tf32 ? "tf32" : type_name(type);  // its data would make a parameter f32
   if (role != Role::scratch) {
     tensor.placement = is_aligned_ ? one_of({dense, dense, pitched, pitched, transposed})
                                    : one_of({dense, dense, pitched, transposed, misaligned, strided});
-    if (tensor.shape.size() == 2 && bits_of(type) > 4 && chance(5)) {
-      tensor.packing = one_of({Packing::blocked, Packing::swizzled});
+    if (!tensor.shape.empty() && tensor.shape.size() <= 2 && bits_of(type) > 4 && type != Scalar::boolean &&
+        chance(4)) {
+      using enum Packing;
+      tensor.packing = tensor.shape.size() == 1 ? paired : one_of({blocked, swizzled});
+      tensor.encoding = tensor.packing == paired    ? parameter("Pairs", "Fours")
+                        : tensor.packing == blocked ? parameter(one_of({"Blocked<3>", "Blocked<3, 8>"}), "Blocked")
+                                                    : parameter("Swizzled", "Blocked");
     }
   }
   tensor.repeats = role == Role::input && !tensor.shape.empty() && chance(2);
@@ -97,6 +110,13 @@ ProgramTensor& Generator::add_tensor(Role role, Scalar type, std::vector<Size> s
   tensor.hi = type == Scalar::boolean ? 2 : 4;
   tensor.seed = random_();
   return program_.tensors.emplace_back(std::move(tensor));
+}
+
+/// A block may set a knob only once, but a `--set` line overrides it.
+void Generator::add_setting(const std::string& subject, const std::string& knob, const std::string& value) {
+  const std::string numbered = text("{}.{}", block_, knob);
+  const bool is_written = chance(written_percent_) && written_knobs_.insert(numbered).second;
+  program_.settings.push_back({subject, text("{}={}", block_ == 1 && chance(50) ? knob : numbered, value), is_written});
 }
 
 void Generator::pin_whole_axis(const Index& axis) {
@@ -116,22 +136,22 @@ void Generator::pin_whole_axis(const Index& axis) {
 void Generator::pin_tensor(const std::string& name, int percent) {
   pin(name, "via", percent, {"direct", "async", "tma"});
   pin(name, "swizzle", percent / 2, {0, 32, 64, 128});
-  pin(name, "evict", 2, {"first", "last"});
+  pin(name, "evict", 2, {"first", "last", "normal"});
 }
 
 void Generator::pin_block(const Indices& levels) {
-  const auto set = [&](int percent, const std::string& knob) {
-    if (chance(percent)) program_.settings.push_back({"parallel", text("{}.{}", block_, knob)});
+  const auto set = [&](int percent, const char* knob, const auto& value) {
+    if (chance(percent)) add_setting("parallel", knob, text("{}", value));
   };
-  set(25, text("warps={}", one_of({1, 2, 4, 4, 8, 8, 16})));
-  set(20, text("persistent={}", chance(75)));
-  set(favours_products_ ? 20 : 0, text("specialize={}", chance(60)));
-  set(favours_products_ ? 10 : 0, text("overlap={}", chance(40)));
-  set(favours_products_ ? 10 : 0, text("keep={}", chance(40)));
+  set(25, "warps", one_of({1, 2, 4, 4, 8, 8, 16}));
+  set(20, "persistent", chance(75));
+  set(favours_products_ ? 20 : 0, "specialize", chance(60));
+  set(favours_products_ ? 10 : 0, "overlap", chance(40));
+  set(favours_products_ ? 10 : 0, "keep", chance(40));
   if (levels.size() < 2 || levels[0].is_implied) return;
-  set(20, text("order=[{}]", names(shuffled(levels))));
-  set(15, text("group={}", one_of({1, 2, 3, 8})));
-  set(8, text("flatten={}", chance(60)));
+  set(20, "order", text("[{}]", names(shuffled(levels))));
+  set(15, "group", one_of({1, 2, 3, 8}));
+  set(8, "flatten", chance(60));
   pin(one_of(levels).name, "cluster", favours_products_ ? 15 : 0, {1, 2, 2, 2});
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <random>
+#include <set>
 
 #include "random/program.h"
 
@@ -96,42 +97,54 @@ class Generator {
   ProgramTensor& add_tensor(Role role, Scalar type, std::vector<Size> shape);
   template <class T>
   void pin(const std::string& subject, const char* knob, int percent, std::initializer_list<T> values) {
-    if (chance(percent))
-      program_.settings.push_back({subject, text("{}.{}.{}={}", block_, subject, knob, one_of(values))});
+    if (chance(percent)) add_setting(subject, text("{}.{}", subject, knob), text("{}", one_of(values)));
   }
+  void add_setting(const std::string& subject, const std::string& knob, const std::string& value);
   void pin_whole_axis(const Index& axis);
   void pin_tensor(const std::string& name, int percent);
   void pin_block(const Indices& levels);
+
+  // ---- What is settled at compile time (parameters.cpp). Each is written out, or now and then as a parameter.
+  std::string parameter(const std::string& value, const std::string& wrong);
+  void add_parameter(const std::string& name, const std::string& value, const std::string& wrong);
+  std::string type_name(Scalar type);
+  std::string integer(int64_t value);
+  Term constant(Scalar type);
+  void constant_branch();
 
   // ---- Terms (terms.cpp). Each has at most the axes asked for, and a load has them all.
   Term term(Scalar type, const Indices& axes, int depth);
   Term full_term(Scalar type, const Indices& axes, int depth);
   Term leaf(Scalar type, const Indices& axes);
-  Term host_scalar();
+  Term host_scalar(Scalar type);
   Term load(Scalar type, const Indices& axes);
   Term reload(const Indices& axes);
   Term arithmetic(Scalar type, const Indices& axes, int depth);
   Term unary(Scalar type, const Indices& axes, int depth);
   Term math(const Term& operand);
   Term call(const Term& operand, const Indices& axes);
+  std::string condition(const Indices& axes, int depth);
+  Term limited(const Term& value, double bound);
+  Term converted(Scalar type, Term value);
+
+  // ---- Terms along axes (along_axes.cpp)
+  /// An axis to reduce, and how it is written in brackets.
+  std::pair<Index, std::string> reduced_axis(const Indices& axes, int64_t most);
   Term reduction(const Indices& axes, int depth);
   Term product(const Indices& axes, int depth);
   Term product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth);
   Term dequantized(Scalar type, const Indices& axes);
   Term rearrangement(const Indices& axes, int depth);
-  std::string condition(const Indices& axes, int depth);
-  /// An axis to reduce, and how it is written in brackets.
-  std::pair<Index, std::string> reduced_axis(const Indices& axes, int64_t most);
-  Term limited(const Term& value, double bound);
-  Term converted(Scalar type, Term value);
+
+  // ---- Blocks (blocks.cpp)
+  void host_statements();
+  void parallel_block();
+  std::string whole_axis(int64_t most);
+  Index tile_axis(const char* prefix, int64_t most, int sized_percent, std::string& range);
 
   // ---- Statements (statements.cpp)
   void line(const std::string& code);
   void nested(const std::string& head, const std::function<void()>& body, const char* tail = "}");
-  void host_statements();
-  void parallel_block();
-  void declare_whole_axis(int64_t most);
-  Index tile_axis(const char* prefix, int64_t most, int sized_percent, std::string& range);
   void statements(int count);
   void statement();
   Indices value_axes();
@@ -147,6 +160,7 @@ class Generator {
   void use_temp();
   void use_optional();
   void use_tuple();
+  void use_closure();
   void check();
 
   // ---- Loops that add up (accumulations.cpp)
@@ -154,10 +168,12 @@ class Generator {
   void attend(const Indices& axes);
 
   std::mt19937_64 random_;
-  bool is_aligned_, favours_products_;
+  bool is_aligned_, favours_products_, has_parameters_;
+  int written_percent_;  // of the settings
   Program program_;
   Scope scope_;
   std::vector<Stored> readable_, being_written_;
+  std::set<std::string> written_knobs_;
   int shortening_;
   bool is_brief_;
   double loaded_ = 0;

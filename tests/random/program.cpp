@@ -1,44 +1,13 @@
 #include "random/program.h"
 
 #include <algorithm>
-#include <cctype>
 #include <random>
+#include <ranges>
 
 namespace tilec::test {
 namespace {
 
-// What programs may use. Packing::blocked and Packing::swizzled stand for the two encodings.
-constexpr std::pair<const char*, const char*> items[] = {
-    {"Blocked", "encoding Blocked(i, j) = [j / 8, i / 3, j % 8, i % 3];"},
-    {"Swizzled", "encoding Swizzled(i, j) = [i / 8, j / 8, i % 8, j % 8 ^ i % 8];"},
-    {"larger", "fn larger(a, b) { return max(a, b); }"},
-    {"parity", "fn parity(a, b) { return a ^ b; }"},
-    {"spread",
-     "fn join(a, s, b, t) { return (min(a, b), s + t); }\n"
-     "fn spread[n](x) { let (a, s) = reduce[n](join, (x, x), (highest(i32), 0)); return s - a; }"},
-    {"recur",
-     "fn compose(a, s, b, t) { return (a * b, s * b + t); }\n"
-     "fn recur[n](x) { let (a, s) = scan[n](compose, (x | 1, x)); return s; }"},
-    {"ties", "fn ties[n](x) { return round(sum[n](exp(x - max[n](x)))); }"},
-    {"share", "fn share[n](x) { return round(softmax[n](x) * sum[n](exp(x - max[n](x)))); }"},
-    {"total", "fn total[n](x) { return n.size > 0 ? round(mean[n](x) * n.size) : 0; }"},
-    {"TABLE", "const TABLE = [3, 0, 2, 1, 2];"},
-    {"fold", "fn fold(x) { if x > 1 { return x / 2 * 2 - 2; } return x; }"},
-    {"steps", "fn steps(x) { var y = x; for i in 3 { if i == 2 { return y; } y += like(x, i); } return x; }"},
-    {"twice", "fn twice(f, x) { return f(f(x)); }"},
-    {"ordered", "fn ordered(a, b) { return (min(a, b), max(a, b)); }"},
-    {"next", R"(@cuda("x + 1.0f") @hip("1.0f + x") fn next(x: f32) -> f32 { return x + 1; })"},
-};
-
-bool mentions(const std::string& source, const std::string& name) {
-  const auto is_boundary = [&](size_t at) {
-    return at >= source.size() || (!std::isalnum(source[at]) && source[at] != '_');
-  };
-  for (size_t at = source.find(name); at != std::string::npos; at = source.find(name, at + 1)) {
-    if (is_boundary(at - 1) && is_boundary(at + name.size())) return true;
-  }
-  return false;
-}
+using Way = Parameter::Way;
 
 std::vector<ProgramTensor> used_tensors(const Program& program) {
   std::vector<ProgramTensor> tensors = program.tensors;
@@ -79,16 +48,98 @@ std::vector<Size> scalar_sizes(const Program& program) {
 std::string declaration(const ProgramTensor& tensor) {
   std::vector<std::string> shape;
   for (const Size& size : tensor.shape) shape.push_back(size.name);
-  std::string result =
-      text("{}: {}[{}]{}", tensor.name, name_of(tensor.type), join(shape), tensor.is_optional ? "?" : "");
-  if (tensor.packing == Packing::blocked) result += tensor.role == Role::output ? " as Blocked pad 2" : " as Blocked";
-  if (tensor.packing == Packing::swizzled) result += " as Swizzled";
+  std::string result = text("{}: {}[{}]{}", tensor.name, tensor.type_name, join(shape), tensor.is_optional ? "?" : "");
+  if (tensor.packing != Packing::plain) result += " as " + tensor.encoding;
+  if (tensor.packing == Packing::blocked && tensor.role == Role::output) result += " pad 2";
   return tensor.fill.empty() ? result : text("{} = {}", result, tensor.fill);
+}
+
+std::string declaration(const ProgramScalar& scalar) {
+  const std::string head = text("{}: {}", scalar.name, name_of(scalar.type));
+  if (scalar.type == Scalar::boolean) return text("{} = {}", head, scalar.is_default == (scalar.value != 0));
+  return text("{} = {}", head, scalar.is_default ? scalar.value : 9);
+}
+
+std::string declaration(const Parameter& parameter) {
+  const auto& [name, value, wrong, way] = parameter;
+  if (way == Way::listed_first) return text("{} in [{}, {}]", name, value, wrong);
+  if (way == Way::set || way == Way::scheduled) return text("{} in [{}, {}]", name, wrong, value);
+  return text("{} = {}", name, way == Way::by_default ? value : wrong);
+}
+
+std::string signature_and_body(const Program& program) {
+  std::vector<std::string> inputs, outputs;
+  std::string temps;
+  for (const ProgramTensor& tensor : used_tensors(program)) {
+    if (tensor.role == Role::input) inputs.push_back(declaration(tensor));
+    if (tensor.role == Role::inout) inputs.push_back("inout " + declaration(tensor));
+    if (tensor.role == Role::output) outputs.push_back(declaration(tensor));
+    if (tensor.role == Role::scratch) temps += text("  temp {};\n", declaration(tensor));
+  }
+  for (const Size& size : scalar_sizes(program)) inputs.push_back(size.name + ": index");
+  for (const ProgramScalar& scalar : used_scalars(program)) inputs.push_back(declaration(scalar));
+  return text("({}){} {{\n{}{}\n}}\n", join(inputs), outputs.empty() ? "" : text("\n    -> ({})", join(outputs)), temps,
+              join(program.lines, "\n"));
+}
+
+/// One that no input gives after all takes its default.
+std::vector<Parameter> used_parameters(const Program& program) {
+  const std::vector<ProgramTensor> tensors = used_tensors(program);
+  std::string uses = signature_and_body(program);
+  std::vector<Parameter> used;
+  for (Parameter parameter : std::views::reverse(program.parameters)) {
+    if (!mentions(uses, parameter.name)) continue;
+    const auto gives_it = [&](const ProgramTensor& tensor) {
+      const bool has_its_type = tensor.type_name == parameter.name && jit::stored_type(tensor.type) == tensor.type;
+      return (has_its_type && tensor.role == Role::input && !tensor.is_absent) || binds(tensor, {parameter.name});
+    };
+    if (parameter.way == Way::inferred && std::ranges::none_of(tensors, gives_it)) parameter.way = Way::by_default;
+    uses += " " + parameter.value;
+    used.insert(used.begin(), parameter);
+  }
+  return used;
+}
+
+/// It holds, and the tensors' sizes alone show as much.
+std::string schedule_condition(const Program& program, const std::vector<Parameter>& parameters) {
+  const std::vector<ProgramTensor> tensors = used_tensors(program);
+  const auto size = std::ranges::find_if(program.sizes, [&](const Size& each) {
+    return !each.is_constant && std::ranges::any_of(tensors, [&](const auto& tensor) { return binds(tensor, each); });
+  });
+  const auto given = std::ranges::find(parameters, Way::inferred, &Parameter::way);
+  return (size == program.sizes.end() ? "true" : text("{} <= {}", size->name, size->value)) +
+         (given == parameters.end() ? "" : text(" && {} == {}", given->name, given->value));
+}
+
+std::string schedule_blocks(const Program& program, const Target* target) {
+  const std::vector<Parameter> parameters = used_parameters(program);
+  std::string lines, wrong_lines;
+  for (const auto& [name, value, wrong, way] : parameters) {
+    if (way != Way::scheduled) continue;
+    lines += text("  {} = {};\n", name, value);
+    wrong_lines += text("{} = {}; ", name, wrong);
+  }
+  for (const Setting& setting : program.schedule()) {
+    if (setting.is_written) lines += text("  {};\n", setting.line);
+  }
+  if (lines.empty()) return "";
+  const ScheduleBlock& block = program.block;
+  const std::string condition = schedule_condition(program, parameters);
+  const std::string own =
+      text("schedule generated{}{} {{\n{}}}\n", block.names_target && target ? " for " + target->name : "",
+           block.has_condition ? " when " + condition : "", lines);
+  if (!block.has_rivals) return own;
+  const auto rival = [&](const std::string& head) {
+    return text("schedule generated{} {{ {}warps = 2; }}\n", head, wrong_lines);
+  };
+  return rival(target && target->name == "sm_80" ? " for sm_90" : " for sm_80") +
+         rival(text(" when !({})", condition)) + own + rival("");
 }
 
 jit::Extents stored_extents(const ProgramTensor& tensor) {
   jit::Extents extents;
   for (const Size& size : tensor.shape) extents.push_back(size.value);
+  if (tensor.packing == Packing::paired) extents = {2, (extents[0] + 1) / 2};
   if (tensor.packing == Packing::blocked) extents = {(extents[1] + 7) / 8, (extents[0] + 2) / 3, 8, 3};
   if (tensor.packing == Packing::swizzled) extents = {(extents[0] + 7) / 8, (extents[1] + 7) / 8, 8, 8};
   if (bits_of(tensor.type) == 4) extents.back() = (extents.back() + 1) / 2;
@@ -114,38 +165,42 @@ const ProgramTensor& Program::tensor(const std::string& name) const {
   return *std::ranges::find(tensors, name, &ProgramTensor::name);
 }
 
-std::string Program::source() const {
-  std::vector<std::string> inputs, outputs, parameters;
-  std::string body;
-  for (const ProgramTensor& tensor : used_tensors(*this)) {
-    if (tensor.role == Role::input) inputs.push_back(declaration(tensor));
-    if (tensor.role == Role::inout) inputs.push_back("inout " + declaration(tensor));
-    if (tensor.role == Role::output) outputs.push_back(declaration(tensor));
-    if (tensor.role == Role::scratch) body += text("  temp {};\n", declaration(tensor));
+jit::Sources Program::sources(const Target* target) const {
+  using enum ScheduleBlock::Home;
+  const std::vector<Parameter> used = used_parameters(*this);
+  std::vector<std::string> declared, values;
+  for (const Parameter& parameter : used) {
+    declared.push_back(declaration(parameter));
+    values.push_back(parameter.value);
   }
-  for (const Size& size : scalar_sizes(*this)) inputs.push_back(size.name + ": index");
-  for (const auto& [name, type, value, is_default] : used_scalars(*this))
-    inputs.push_back(text("{}: {} = {}", name, name_of(type), is_default ? value : 9));
-  std::string kernel = text("({})", join(inputs));
-  if (!outputs.empty()) kernel += text("\n    -> ({})", join(outputs));
-  kernel += text(" {{\n{}{}\n}}\n", body, join(lines, "\n"));
+  const std::string kernel =
+      text("kernel generated{}{}", used.empty() ? "" : text("<{}>", join(declared)), signature_and_body(*this));
+  const std::string blocks = schedule_blocks(*this, target);
+  const std::string library = library_for(kernel + join(values)) + (block.home == library_file ? blocks : "");
 
-  for (const Size& size : sizes) {
-    if (size.is_constant && mentions(kernel, size.name)) parameters.push_back(text("{} = {}", size.name, size.value));
-  }
-  std::string head;
-  for (const auto& [name, item] : items) {
-    if (mentions(kernel, name)) head += text("{}\n", item);
-  }
-  return text("{}kernel generated{}{}", head, parameters.empty() ? "" : text("<{}>", join(parameters)), kernel);
+  jit::Sources sources{{"generated.tile", (imports ? "import \"library.tile\";\n" : library) + kernel}};
+  if (imports) sources.imports[{"library.tile", sources.root.path}] = {"library.tile", library};
+  if (block.home == kernels_file) sources.root.text += blocks;
+  if (block.home == own_file && !blocks.empty()) sources.schedules = {{"schedule.tile", blocks}};
+  return sources;
 }
 
-std::vector<std::string> Program::schedule() const {
-  const std::string body = join(lines, "\n");
-  std::vector<std::string> result;
-  for (const Setting& setting : settings) {
-    if (mentions(body, setting.subject)) result.push_back(setting.line);
+jit::Options Program::options() const {
+  jit::Options options;
+  for (const auto& [name, value, wrong, way] : used_parameters(*this)) {
+    if (way == Way::defined) options.defines[name] = value;
+    if (way == Way::set) options.settings.push_back(text("{}={}", name, value));
   }
+  for (const Setting& setting : schedule()) {
+    if (!setting.is_written) options.settings.push_back(setting.line);
+  }
+  return options;
+}
+
+std::vector<Setting> Program::schedule() const {
+  const std::string body = join(lines, "\n");
+  std::vector<Setting> result = settings;
+  std::erase_if(result, [&](const Setting& setting) { return !mentions(body, setting.subject); });
   return result;
 }
 
@@ -161,15 +216,21 @@ jit::HostArguments Program::arguments() const {
   return result;
 }
 
-std::string Program::description() const {
-  const std::string code = source();
-  std::string result = code + "// sizes:";
+std::string Program::description(const Target* target) const {
+  const jit::Sources files = sources(target);
+  const std::string& code = files.root.text;
+  std::string result = code;
+  for (const auto& [name, file] : files.imports) result += text("// {}:\n{}", file.path, file.text);
+  for (const SourceFile& file : files.schedules) result += text("// --schedule {}:\n{}", file.path, file.text);
+  result += "// sizes:";
   for (const Size& size : sizes) {
     if (!size.is_constant && mentions(code, size.name)) result += text(" {}={}", size.name, size.value);
   }
   for (const ProgramScalar& scalar : used_scalars(*this)) result += text(" {}={}", scalar.name, scalar.value);
-  result += "\n// schedule:";
-  for (const std::string& line : schedule()) result += text(" --set '{}'", line);
+  result += "\n// options:";
+  const jit::Options given = options();
+  for (const auto& [name, value] : given.defines) result += text(" -D '{}={}'", name, value);
+  for (const std::string& line : given.settings) result += text(" --set '{}'", line);
   if (prefers_in_place) result += "\n// in place, if it may be";
   result += "\n// not dense:";
   for (const ProgramTensor& tensor : used_tensors(*this)) {
@@ -177,6 +238,14 @@ std::string Program::description() const {
     if (tensor.repeats) result += text(" {} has a first stride of 0;", tensor.name);
     if (tensor.is_absent) result += text(" {} is absent;", tensor.name);
   }
+  return result;
+}
+
+Program Program::plain() const {
+  Program result = *this;
+  result.settings.clear();
+  result.imports = false;
+  for (Parameter& parameter : result.parameters) parameter.way = Way::by_default;
   return result;
 }
 

@@ -44,7 +44,7 @@ Outcome compare(const jit::Results& results, const jit::Results& expected) {
   return {Outcome::agrees};
 }
 
-/// A program on a device. The reference has no schedule, so the interpreter itself shows that sizes change nothing.
+/// A program on a device. The reference is the plain program, so the interpreter is tested against itself too.
 class Trial {
  public:
   Trial(const Program& program, jit::Device& device, Batch* batch = nullptr)
@@ -65,6 +65,7 @@ class Trial {
     } catch (const Batch::Waiting&) {
       return {Outcome::waits};
     } catch (const Error& error) {
+      if (!is_checked_) return {Outcome::invalid, error.what()};
       return {is_translated_ ? Outcome::fails_to_run : Outcome::refused, error.what()};
     } catch (const std::exception& error) {
       return {is_translated_ ? Outcome::fails_to_run : Outcome::fails_to_compile, error.what()};
@@ -79,7 +80,7 @@ class Trial {
         return outcome.message.find(setting.line) != std::string::npos;
       };
       if (std::erase_if(program_.settings, is_cited) == 0) program_.settings.pop_back();
-      pin(function_->module());
+      pin();
       outcome = run();
     }
     return outcome;
@@ -89,12 +90,11 @@ class Trial {
 
  private:
   void prepare() {
-    const jit::Module module = jit::Module::from_source(program_.source());
     arguments_ = program_.arguments();
-    const Function unpinned = module.kernel({});
+    const Function unpinned = jit::Module(program_.plain().sources(nullptr)).kernel({});
     expected_ = jit::run(unpinned, jit::interpreter(), arguments_);
     if (program_.prefers_in_place) alias(unpinned);
-    pin(module);
+    pin();
   }
 
   void alias(const Function& function) {
@@ -113,24 +113,28 @@ class Trial {
     }
   }
 
-  void pin(const jit::Module& module) {
-    const auto printed = [this](const Variant& variant, auto&&...) {
+  void pin() {
+    jit::Options options = program_.options();
+    is_checked_ = false;
+    options.checked = [this](auto&&...) { is_checked_ = true; };
+    options.printed = [this](const Variant& variant, auto&&...) {
       is_translated_ = true;
       if (batch_ != nullptr) batch_->add(variant);
     };
-    function_ = module.kernel({}, {.settings = program_.schedule(), .printed = printed});
+    function_ = jit::Module(program_.sources(device_.target())).kernel({}, options);
   }
 
   Program program_;
   jit::Device& device_;
   Batch* batch_;
-  bool is_translated_;
+  bool is_checked_ = false, is_translated_;
   jit::HostArguments arguments_;
   jit::Results expected_;
   std::optional<Function> function_;
 };
 
-/// Drops settings and statements for as long as the program fails in the same way.
+/// Drops settings and statements, and gives parameters their values plainly, for as long as the program fails in the
+/// same way.
 void shrink(Program& program, Outcome& outcome, jit::Device& device) {
   const auto adopt = [&](const Program& smaller) {
     const Outcome other = Trial(smaller, device).run();
@@ -141,7 +145,12 @@ void shrink(Program& program, Outcome& outcome, jit::Device& device) {
   for (size_t setting = program.settings.size(); setting-- > 0;) {
     Program smaller = program;
     smaller.settings.erase(smaller.settings.begin() + static_cast<ptrdiff_t>(setting));
-    if (smaller.schedule() != program.schedule()) adopt(smaller);
+    if (smaller.schedule().size() < program.schedule().size()) adopt(smaller);
+  }
+  for (size_t parameter = 0; parameter < program.parameters.size(); ++parameter) {
+    Program plainer = program;
+    if (std::exchange(plainer.parameters[parameter].way, Parameter::Way::by_default) != Parameter::Way::by_default)
+      adopt(plainer);
   }
   for (size_t line = program.lines.size(); line-- > 0;) {
     const std::string& code = program.lines[line];
@@ -153,8 +162,7 @@ void shrink(Program& program, Outcome& outcome, jit::Device& device) {
 void announce(uint64_t seed) { std::fputs(text("at seed {}\n", seed).c_str(), stderr); }
 
 struct Tally {
-  uint64_t agreed = 0, given_up = 0, relented = 0;  // the last lost a knob
-  std::vector<std::string> refusals;
+  uint64_t agreed = 0, refused = 0, given_up = 0, relented = 0;  // the last lost a knob
 };
 
 /// Whether the batch can serve. If it cannot, each program is compiled alone, which shows the one at fault.
@@ -179,7 +187,7 @@ void check_seeds(const std::string& name, uint64_t first, uint64_t end, Tally& t
     announce(seed);
     const Program program = generate(seed, number_from_environment("TILEC_RANDOM_BRIEF", 0) != 0);
     outcomes.push_back(trials.emplace_back(program, device, batch ? &*batch : nullptr).run_relenting());
-    tally.relented += trials.back().program().schedule() != program.schedule() ? 1 : 0;
+    tally.relented += trials.back().program().schedule().size() < program.schedule().size() ? 1 : 0;
   }
   const bool is_compiled = batch && compiles(*batch);
   for (uint64_t seed = first; seed < end; ++seed) {
@@ -190,7 +198,10 @@ void check_seeds(const std::string& name, uint64_t first, uint64_t end, Tally& t
     if (outcome.kind == Outcome::waits)
       outcome = is_compiled ? trials[seed - first].run() : Trial(program, device).run();
     if (outcome.kind == Outcome::agrees) ++tally.agreed;
-    if (outcome.kind == Outcome::refused) tally.refusals.push_back(text("seed {}: {}", seed, outcome.message));
+    if (outcome.kind == Outcome::refused) {
+      std::puts(text("seed {} was refused: {}", seed, outcome.message.substr(0, outcome.message.find('\n'))).c_str());
+      ++tally.refused;
+    }
     if (outcome.kind == Outcome::too_long) {
       std::puts(text("seed {} was given up as too long", seed).c_str());
       ++tally.given_up;
@@ -200,7 +211,7 @@ void check_seeds(const std::string& name, uint64_t first, uint64_t end, Tally& t
     // A fault on a GPU ends its context, so nothing more can be tried there.
     const bool is_fatal = outcome.kind == Outcome::fails_to_run && name.starts_with("gpu");
     if (!passes && outcome.kind != Outcome::invalid && !is_fatal) shrink(program, outcome, device);
-    CHECK_MESSAGE(passes, text("{}\n{}", outcome.message, program.description()));
+    CHECK_MESSAGE(passes, text("{}\n{}", outcome.message, program.description(device.target())));
     REQUIRE(!is_fatal);
   }
 }
@@ -219,7 +230,7 @@ TEST_CASE("random programs") {
       std::puts(text("{} agreed on {}, of seeds {}..{}", tally.agreed - before, name, seed, end).c_str());
       std::fflush(stdout);
     }
-    CHECK_MESSAGE(tally.refusals.size() <= 4 + count / 20, text("{} refused:\n{}", name, join(tally.refusals, "")));
+    CHECK(tally.refused <= 4 + count / 20);
     CHECK(tally.given_up <= 5 + count / 20);
     CHECK_MESSAGE(tally.relented <= 10 + count / 2, "too many schedules are refused");
   }

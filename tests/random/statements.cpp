@@ -1,4 +1,4 @@
-// The generator's blocks and statements.
+// The generator's statements.
 #include <algorithm>
 
 #include "random/generator.h"
@@ -29,92 +29,6 @@ void Generator::nested(const std::string& head, const std::function<void()>& bod
   if (tail) line(tail);
 }
 
-Index Generator::tile_axis(const char* prefix, int64_t most, int sized_percent, std::string& range) {
-  Index axis = {fresh(prefix), chance(sized_percent) ? Kind::sized : Kind::unsized, pick_size(most)};
-  if (range.empty() && chance(10)) range = text("{}..{}", one_of({1, 5, 16}), axis.size.name);
-  axis.is_partial = !range.empty();
-  if (range.empty()) range = axis.size.name;
-  if (axis.kind == Kind::sized) {
-    range = text("tiles({}, {})", range, favours_products_ ? one_of({16, 32, 48, 64}) : one_of({1, 3, 8, 16, 24, 32}));
-  } else {
-    range = text("tiles({})", range);
-    pin(axis.name, "tile", 30, {4, 16, 16, 32, 32, 64, 64});
-  }
-  return axis;
-}
-
-void Generator::host_statements() {
-  if (!program_.sizes.empty() && chance(15)) {
-    const Size size = one_of(program_.sizes);
-    const int64_t unit = size.value % 8 == 0 ? 8 : 1;
-    line(chance(50) ? text("require {} <= {};", size.name, size.value + below(40))
-                    : text("require {} % {} == 0;", size.name, unit));
-  }
-  if (chance(15)) {
-    const std::string name = fresh("h") + "_";
-    line(text("let {} = cdiv(index({}), 2) + min(cores(), 1);", name, host_scalar().code));
-    scope_.values.push_back({{name, Scalar::index, 3}, {}});
-  }
-  if (!chance(5)) return parallel_block();
-  nested(text("if {} > 0 {{", host_scalar().code), [&] {
-    scope_.always_runs = false;
-    parallel_block();
-  });
-}
-
-void Generator::declare_whole_axis(int64_t most) {
-  Index axis = {fresh("a"), Kind::whole, pick_size(most)};
-  std::string range = axis.size.name;
-  axis.is_partial = chance(12);
-  if (axis.is_partial) range = (chance(50) ? "2.." : text("max({}, 0)..", load(i32, {}).code)) + range;
-  line(text("axis {} in {};", axis.name, range));
-  pin_whole_axis(axis);
-  scope_.wholes.push_back(axis);
-}
-
-void Generator::parallel_block() {
-  Indices levels;
-  std::vector<std::string> heads;
-  const int tiled = favours_products_ ? one_of({1, 2, 2, 2}) : one_of({0, 1, 1, 1, 1, 2, 2});
-  if (chance(tiled == 0 ? 80 : 25)) {
-    levels.push_back({fresh("g"), Kind::scalar, pick_size(3)});
-    heads.push_back(text("{} in {}", levels[0].name, levels[0].size.name));
-  }
-  for (int i = 0; i < tiled; ++i) {
-    const int64_t most = favours_products_ ? one_of({40, 100, 160})
-                         : tiled == 1      ? one_of({9, 70, 300})
-                                           : one_of({20, 80});
-    std::string range;
-    size_t offsets = 0;
-    if (i == 0 && !levels.empty() && chance(40)) {
-      const Size& groups = levels[0].size;
-      offsets = program_.tensors.size();
-      const std::string name = add_tensor(Role::input, i32, {{groups.name + " + 1", groups.value + 1}}).name;
-      range = text("{0}[{1}]..{0}[{1} + 1]", name, levels[0].name);
-      levels[0].is_implied = true;
-    }
-    const bool is_dependent = !range.empty();
-    levels.push_back(tile_axis("m", most, 20, range));
-    heads.push_back(text("{} in {}", levels.back().name, range));
-    if (is_dependent) {
-      ProgramTensor& tensor = program_.tensors[offsets];
-      tensor.lo = 0;
-      tensor.hi = levels.back().size.value + 1;
-      tensor.is_sorted = true;
-    }
-  }
-  for (Index& level : levels) level.is_parallel = true;
-  pin_block(levels);
-
-  nested(heads.empty() ? "parallel {" : text("parallel {} {{", join(heads)), [&] {
-    scope_.ranges = levels;
-    for (int left = one_of({0, 1, 1, 2}) + (tiled == 0 ? 1 : 0) - (tiled == 2 ? 1 : 0); left > 0; --left) {
-      declare_whole_axis(favours_products_ ? 64 : std::min<int64_t>(room({}), one_of({16, 64, 64, 500, 9000})));
-    }
-    statements(is_brief_ ? 1 : blocks_ > 1 ? 1 + below(2) : 1 + below(4));
-  });
-}
-
 /// Ends by storing each new value that nothing has read.
 void Generator::statements(int count) {
   const size_t first_value = scope_.values.size();
@@ -137,6 +51,8 @@ void Generator::statement() {
   if (room(those(scope_.ranges, &Index::is_axis)) >= 3000 && chance(8)) return long_row();
   if (chance(3)) return use_optional();
   if (chance(2)) return use_tuple();
+  if (chance(2)) return use_closure();
+  if (may_nest && has_parameters_ && chance(6)) return constant_branch();
   if (chance(2)) check();
   if (kind < 2) return declare_variable();
   if (kind < 4 && may_nest) return branch();
@@ -163,7 +79,7 @@ Indices Generator::value_axes() {
 
 void Generator::define(const Term& value, const Indices& axes) {
   const std::string name = fresh("v") + "_";  // so that no name is the start of another
-  line(text("let {} = {};", name, value.code));
+  line(text("let {}{} = {};", name, chance(10) ? ": " + type_name(value.type) : "", value.code));
   scope_.values.push_back({{name, value.type, value.bound}, axes});
 }
 
@@ -171,8 +87,8 @@ void Generator::declare_variable() {
   const Indices axes = those(value_axes(), &Index::fits_on_chip);
   const Term value = limited(term(wide_type(), axes, below(2)), variable_limit);
   const std::string name = fresh("v") + "_";
-  line(
-      text("var {}: {}{} = {};", name, name_of(value.type), axes.empty() ? "" : text("[{}]", names(axes)), value.code));
+  line(text("var {}: {}{} = {};", name, type_name(value.type), axes.empty() ? "" : text("[{}]", names(axes)),
+            value.code));
   scope_.values.push_back({{name, value.type, variable_limit}, axes, true});
 }
 
@@ -206,13 +122,15 @@ void Generator::store(const Term& value, const Indices& value_axes) {
   const bool covers = scope_.always_runs && std::ranges::none_of(indices + scope_.ranges, &Index::is_partial) &&
                       std::ranges::none_of(scope_.ranges, [](const Index& index) { return index.size.value == 0; });
 
-  Scalar type = chance(50) ? value.type : any_type();
+  Scalar type = chance(50) ? value.type : chance(4) ? one_of({Scalar::boolean, f4e2m1}) : any_type();
   if (type == Scalar::index || (bits_of(type) == 4 && indices.empty())) type = i64;
-  const bool updates = widened(type) == type && std::ranges::all_of(indices, &Index::fits_on_chip) && chance(15);
+  const bool is_flag = type == Scalar::boolean;
+  const bool updates =
+      widened(type) == type && !is_flag && std::ranges::all_of(indices, &Index::fits_on_chip) && chance(15);
   const Role role = updates ? Role::inout : block_ < blocks_ && chance(40) ? Role::scratch : Role::output;
   const Term cast = converted(type, value);
   ProgramTensor& tensor = add_tensor(role, type, shape_of(indices));
-  if (!updates && (!covers || chance(10))) tensor.fill = one_of({"0", "2"});
+  if (!updates && (!covers || chance(10))) tensor.fill = is_flag ? "true" : one_of({"0", "2"});
   pin_tensor(tensor.name, favours_products_ && indices.size() > 1 ? 4 : 0);
   std::vector<std::string> positions;
   for (const Index& index : indices) {
@@ -226,16 +144,21 @@ void Generator::store(const Term& value, const Indices& value_axes) {
   }
   if (!updates) {
     being_written_.push_back({tensor, std::max(cast.bound, 2.0)});
-    const bool is_implicit = is_float(type) == is_float(value.type) && value.bound <= 4096;
-    return line(text("{} = {};", element, is_implicit ? value.code : cast.code));
+    const bool is_implicit = is_float(type) == is_float(value.type) && !is_flag && value.bound <= 4096;
+    const std::string& stored = is_implicit ? value.code : cast.code;
+    if (positions.size() == 1 && chance(10)) return line(text("put({}, {}, {});", tensor.name, positions[0], stored));
+    return line(text("{} = {};", element, stored));
   }
   const Indices axes = those(indices, &Index::is_axis);
   const std::string addend = limited(cast, 1024).code;
   const bool may_define = scope_.mask.empty() && scope_.depth == 2;
   if (may_define && type == i32 && chance(50)) {
-    const std::string call =
-        chance(50) ? text("atomic_exchange({}, {})", element, addend) : text("atomic_cas({}, 1, {})", element, addend);
-    return define({call, type, 4}, axes);
+    const std::string op = one_of({"exchange", "exchange", "cas", "cas", "add", "min", "max", "and", "or", "xor"});
+    return define({text("atomic_{}({}, {}{})", op, element, op == "cas" ? "1, " : "", addend), type, 4}, axes);
+  }
+  if (chance(25)) {
+    const char* op = is_float(type) ? one_of({"-", "*"}) : one_of({"-", "*", "&", "|", "^", "<<", ">>"});
+    return line(text("{} {}= {};", element, op, addend));
   }
   line(text("{} += {};", element, addend));
   if (may_define && chance(50)) define({element, type, 1028}, axes);
@@ -274,6 +197,7 @@ void Generator::branch() {
   };
   const bool has_else = chance(40);
   nested(text("if {} {{", condition(axes, 1)), body, has_else ? nullptr : "}");
+  if (has_else && chance(25)) nested(text("}} else if {} {{", condition(axes, 0)), body, nullptr);
   if (has_else) nested("} else {", body);
 }
 
@@ -282,9 +206,12 @@ void Generator::inner_loop(const Index& outer) {
   Index inner = outer;
   inner.name = fresh("j");
   inner.kind = chance(30) && outer.size.value <= 40 ? Kind::scalar : Kind::unsized;
+  if (outer.kind == Kind::sized && chance(50)) inner.kind = Kind::sized;
   inner.is_parallel = true;  // so that every store has it
-  pin(inner.name, "tile", inner.is_axis() ? 50 : 0, {4, 16, 32});
-  nested(text("for {} in {} {{", inner.name, inner.is_axis() ? text("tiles({})", outer.name) : outer.name), [&] {
+  pin(inner.name, "tile", inner.is_unsized() ? 50 : 0, {4, 16, 32});
+  const std::string length = inner.kind == Kind::sized ? ", " + integer(one_of({3, 8, 16})) : "";
+  const std::string range = inner.is_axis() ? text("tiles({}{})", outer.name, length) : outer.name;
+  nested(text("for {} in {} {{", inner.name, range), [&] {
     *std::ranges::find(scope_.ranges, outer) = inner;
     scope_.may_break = false;
     for (Named& value : scope_.values) value.is_assignable = false;
@@ -310,6 +237,7 @@ void Generator::loop() {
       own = {{fresh("r"), Kind::scalar, pick_size(std::min<int64_t>(room({}), 5))}};
       own[0].is_partial = chance(25);
       range = own[0].is_partial ? text("min({}, {} + 2)", own[0].size.name, load(i32, {}).code) : own[0].size.name;
+      if (own[0].is_partial && chance(40)) range = "1.." + range;
     } else {
       own = {tile_axis("j", std::min<int64_t>(room({}), 150), 50, range)};
     }
@@ -343,6 +271,7 @@ void Generator::long_row() {
   const Indices axes = those(scope_.ranges, &Index::is_axis) + Indices{row};
   define(converted(f32, load(one_of({f32, bf16, f16, i8}), axes)), axes);
   const std::string value = scope_.values.back().term.code;
+  pin(value, "place", 15, {"registers", "shared"});
   store({text("({0} - {1}[{2}]({0}))", value, one_of({"max", "sum", "argmin"}), row.name), f32, 1e5}, axes);
 }
 
@@ -368,6 +297,17 @@ void Generator::use_tuple() {
   define({text("({0}a + {0}a + {0}b)", name), type, 3 * variable_limit}, axes);
 }
 
+/// A function that sees the names around it.
+void Generator::use_closure() {
+  const Indices axes = value_axes();
+  const Scalar type = wide_type();
+  const std::string name = fresh("closure");
+  const Term seen = limited(term(type, axes, 1), 1024);
+  line(text("fn {}(v) {{ return v + {}; }}", name, seen.code));
+  const Term given = limited(term(type, axes, 1), 1024);
+  define({text("{0}({0}({1}))", name, given.code), type, given.bound + 2 * seen.bound}, axes);
+}
+
 /// An assertion that holds, or a `print` that is never reached.
 void Generator::check() {
   if (chance(15)) return line(text(R"(if {} > 100 {{ print("never", {}); }})", load(i32, {}).code, load(f32, {}).code));
@@ -379,18 +319,24 @@ void Generator::check() {
 void Generator::use_temp() {
   const Indices fixed = those(those(value_axes(), &Index::has_fixed_runs), &Index::fits_on_chip);
   const Indices wholes = those(fixed, [](const Index& axis) { return axis.kind == Kind::whole; });
-  const Scalar type = one_of({i32, f32});
+  const Scalar type = one_of({i32, i32, f32, f32, i16, i64, f64});
   const std::string name = fresh("t");
-  line(text("temp {}: {}[64] = {};", name, name_of(type), below(2)));
+  const bool is_square = chance(30);
+  const auto at = [&](const std::string& position) {
+    return is_square ? text("{0}[({1}) / 8, ({1}) % 8]", name, position) : text("{}[{}]", name, position);
+  };
+  const std::string declared = text("temp {}: {}[{}]", name, type_name(type), is_square ? "8, 8" : "64");
+  line(chance(75) ? text("{} = {};", declared, below(2))
+                  : text("{}; axis {}all in 64; {} = 1;", declared, name, at(name + "all")));
   const Term value = limited(term(type, wholes.empty() ? Indices() : Indices{wholes[0]}, 1), 4);
   if (!wholes.empty() && chance(50)) {
-    line(text("{}[{}] = {};", name, wholes[0].name, value.code));
+    line(text("{} = {};", at(wholes[0].name), value.code));
   } else {
-    line(text("atomic_add({}[{} + 3], {});", name, load(i32, fixed).code, value.code));
+    line(text("atomic_add({}, {});", at(load(i32, fixed).code + " + 3"), value.code));
   }
   const Indices axes = those(value_axes(), &Index::fits_on_chip);
   const std::string position = axes.empty() || chance(50) ? load(i32, axes).code + " + 3" : one_of(axes).name + " % 64";
-  define({text("{}[{}]", name, position), type, exact_limit}, axes);
+  define({at(position), type, exact_limit}, axes);
 }
 
 }  // namespace tilec::test

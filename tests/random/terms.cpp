@@ -1,4 +1,4 @@
-// The generator's expressions.
+// The generator's loads and elementwise expressions.
 #include <algorithm>
 #include <cmath>
 
@@ -27,7 +27,7 @@ Term Generator::converted(Scalar type, Term value) {
   } else if ((!is_signed(type) && !is_unsigned) || bound >= std::ldexp(1, bits_of(type) - 1)) {
     bound = std::ldexp(1, bits_of(type));
   }
-  return {text("{}({})", name_of(type), value.code), type, bound};
+  return {text("{}({})", type_name(type), value.code), type, bound};
 }
 
 Term Generator::term(Scalar type, const Indices& axes, int depth) {
@@ -82,22 +82,22 @@ Term Generator::leaf(Scalar type, const Indices& axes) {
     if (index.kind == Index::Kind::sized && chance(15)) member = ".index";
     return converted(type, {index.name + member, Scalar::index, static_cast<double>(index.size.value)});
   }
-  if (chance(4)) return converted(type, host_scalar());
-  if (chance(5)) return {text("{}({})", name_of(type), below(4)), type, 3};
-  const Scalar stored = chance(60) ? type : chance(10) ? one_of({Scalar::boolean, f8e8m0}) : any_type();
+  if (chance(4)) return converted(type, host_scalar(chance(75) ? wide_type() : one_of({bf16, f16, i8, u16})));
+  if (chance(has_parameters_ ? 10 : 5)) return constant(type);
+  const Scalar stored = chance(60) ? type : chance(10) ? one_of({Scalar::boolean, f8e8m0, f4e2m1}) : any_type();
   return converted(type, load(stored, chance(70) ? axes : some_of(axes, 50)));
 }
 
-Term Generator::host_scalar() {
-  const ProgramScalar& scalar =
-      program_.scalars.emplace_back(ProgramScalar{fresh("s"), wide_type(), below(4), chance(30)});
+Term Generator::host_scalar(Scalar type) {
+  const ProgramScalar& scalar = program_.scalars.emplace_back(
+      ProgramScalar{fresh("s"), type, below(type == Scalar::boolean ? 2 : 4), chance(30)});
   return {scalar.name, scalar.type, 3};
 }
 
 Term Generator::load(Scalar type, const Indices& axes) {
   Indices indices =
       some_of(those(scope_.ranges, std::not_fn(&Index::is_axis)), 60) + (chance(60) ? axes : shuffled(axes));
-  if (type == f4e2m1 || (bits_of(type) == 4 && indices.empty())) return converted(type, load(widened(type), axes));
+  if (bits_of(type) == 4 && indices.empty()) return converted(type, load(widened(type), axes));
   std::vector<Size> shape;
   std::vector<std::string> positions;
   bool may_miss = false;
@@ -110,7 +110,12 @@ Term Generator::load(Scalar type, const Indices& axes) {
         may_miss = true;
         break;
       case 1: position = text("{} - 1 - {}", size.name, index.name); break;
-      case 2: position = text("{} / {}", index.name, one_of({2, 3, 16})); break;
+      case 2: {
+        const int group = one_of({2, 3, 16});
+        position = text("{} / {}", index.name, group);
+        if (chance(50)) size = {text("cdiv({}, {})", size.name, group), (size.value + group - 1) / group};
+        break;
+      }
       case 3:
         position = text("{} * 2", index.name);
         may_miss = true;
@@ -136,10 +141,12 @@ Term Generator::load(Scalar type, const Indices& axes) {
   ProgramTensor& tensor = add_tensor(Role::input, type, shape);
   pin_tensor(tensor.name, favours_products_ && bits_of(type) <= 16 && axes.size() > 1 ? 6 : 0);
   if (type == f8e8m0) tensor.lo = 1;
-  const std::string code = text("{}[{}]", tensor.name, join(positions));
-  const double bound = bits_of(type) == 4 ? 15 : 4;
-  if (!may_miss) return {code, type, bound};
-  return {text("({} ?? {}({}))", code, name_of(type), type == f8e8m0 ? 1 : below(2)), type, bound};
+  std::string code = text("{}[{}]", tensor.name, join(positions));
+  if (may_miss) code = text("({} ?? {}({}))", code, name_of(type), type == f8e8m0 ? 1 : below(2));
+  if (may_miss && positions.size() == 1 && chance(40))
+    code = text("fetch({}, {}, {})", name_of(type), tensor.name, positions[0]);
+  if (type == f4e2m1) code = text("f4e2m1(2 * {})", code);  // it has halves
+  return {code, type, bits_of(type) == 4 ? 15.0 : 4.0};
 }
 
 /// Reads what an earlier block wrote.
@@ -215,13 +222,15 @@ Term Generator::math(const Term& operand) {
 
 Term Generator::call(const Term& operand, const Indices& axes) {
   const auto& [code, type, bound] = operand;
-  switch (below(7)) {
+  switch (below(9)) {
     case 0: return {text("fold({})", code), type, bound};
     case 1: return {text("steps({})", code), type, bound + 1};
     case 2: return {text("twice(abs, {})", code), type, bound};
     case 3: return {text("clamp({}, 1, 5)", code), type, 5};
     case 4: return {text("next({})", converted(f32, operand).code), f32, bound + 1};
     case 5: return {text("(bitcast(i32, abs({}) + 1) >> 20)", converted(f32, operand).code), i32, 2048};
+    case 6: return {text("{}({})", parameter(one_of({"identity", "abs", "relu"}), "steps"), code), type, bound};
+    case 7: return {text("rejoin(i32({}))", code), i32, bound};
     default: {
       const std::string odd =
           text("({} ? {} : {})", condition(axes, 0), one_of({"nan", "inf", "-inf"}), converted(f32, operand).code);
@@ -238,149 +247,13 @@ std::string Generator::condition(const Indices& axes, int depth) {
     const std::string second = condition(axes, depth - 1);
     return text("({}{} {} {})", one_of({"", "!"}), first, one_of({"&&", "||"}), second);
   }
+  if (chance(2)) return host_scalar(Scalar::boolean).code;
   if (!axes.empty() && chance(40)) {
     const Indices order = shuffled(axes);
     const std::string other = order.size() > 1 ? order[1].name : std::to_string(below(order[0].size.value + 1));
     return text("({} {} {})", order[0].name, comparison, other);
   }
   return text("({} {} 1)", term(wide_type(), axes, depth).code, comparison);
-}
-
-std::pair<Index, std::string> Generator::reduced_axis(const Indices& axes, int64_t most) {
-  const Indices known = those(scope_.wholes + scope_.ranges, [&](const Index& index) {
-    return index.has_fixed_runs() && (index.kind == Index::Kind::sized || index.size.value <= 2 * most ||
-                                      std::ranges::find(axes, index) != axes.end());
-  });
-  if (!known.empty() && chance(65)) {
-    const Index index = one_of(known);
-    return {index, index.name};
-  }
-  const Index index = {fresh("k"), Index::Kind::whole, pick_size(most)};
-  pin_whole_axis(index);
-  return {index, text("{} in {}", index.name, index.size.name)};
-}
-
-Term Generator::reduction(const Indices& axes, int depth) {
-  auto [axis, brackets] = reduced_axis(axes, std::min<int64_t>(room(axes), one_of({20, 100, 5000})));
-  Indices inner = axes + Indices{axis};
-  auto count = static_cast<double>(std::max<int64_t>(axis.size.value, 1));
-  const int kind = below(12);
-  if (kind < 2 && inner.size() < 3) {
-    const auto [second, more] = reduced_axis(inner, std::min<int64_t>(room(inner), 40));
-    if (second != axis) {
-      inner = inner + Indices{second};
-      brackets += ", " + more;
-      count *= static_cast<double>(second.size.value);
-    }
-  }
-  const Scalar type = kind < 8 ? wide_type() : kind == 11 ? f32 : i32;
-  const Term value = chance(70) ? full_term(type, inner, depth) : term(type, inner, depth);
-  const auto reduced = [&](const char* function, const std::string& operand) {
-    return text("{}[{}]({})", function, brackets, operand);
-  };
-  if (kind == 7 && chance(40)) return {reduced("prod", text("({} > 0 ? f32(1) : f32(-1))", value.code)), f32, 1};
-  if (kind == 6 && chance(40)) return {reduced("total", converted(f32, limited(value, 4)).code), f32, 4 * count};
-  if (kind == 3 && is_float(type) && chance(40)) {
-    const std::string spoiled = text("({} ? nan : {})", condition(inner, 0), value.code);
-    return {text("i32({})", reduced(one_of({"max", "min", "argmax", "argmin"}), spoiled)), i32, unbounded};
-  }
-  if (kind == 11 && chance(30))
-    return {text("floor({} / 32 + 0.25)", reduced("logsumexp", limited(value, 4).code + " * 32")), type, unbounded};
-  if (kind == 0 || kind == 2 || kind == 3) return {reduced(one_of({"max", "min"}), value.code), type, unbounded};
-  if (kind == 4) return {reduced(one_of({"argmax", "argmin"}), value.code), Scalar::index, count};
-  if (kind == 8) return {reduced("reduce", text("parity, {}, 0", value.code)), type, 2 * value.bound + 2};
-  if (kind == 9) return {reduced("spread", value.code), type, unbounded};
-  if (kind == 10) return {reduced(one_of({"any", "all"}), value.code + " > -3"), Scalar::boolean, 1};
-  if (kind == 11) return {reduced("ties", limited(value, 4).code + " * 32"), type, count};
-  const Term addend = limited(value, exact_limit / std::max(count, 1.0));
-  return {reduced("sum", addend.code), type, addend.bound * count};
-}
-
-Term Generator::product(const Indices& axes, int depth) {
-  const auto [axis, brackets] = reduced_axis(axes, std::clamp<int64_t>(40 * room(axes), 16, one_of({40, 140, 300})));
-  if (brackets != axis.name && axis.size.value > 64) pin(axis.name, "cluster", 10, {2, 4});
-  if (!chance(8)) return product_over({axis}, brackets, axes - Indices{axis}, depth);
-  const Index outer = {fresh("k"), Index::Kind::whole, pick_size(3)};
-  return product_over({outer, axis}, text("{} in {}, {}", outer.name, outer.size.name, brackets), axes - Indices{axis},
-                      depth);
-}
-
-Term Generator::product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth) {
-  const Scalar type = chance(10) ? one_of({u8, f64, f8e5m2, f8e4m3fnuz})
-                                 : one_of({bf16, bf16, bf16, bf16, f16, f16, f16, f32, i8, i8, tf32, f8e4m3});
-  // The last two axes are the rows and the columns, and any others are a batch.
-  Indices sides[] = {axes, axes};
-  if (!axes.empty()) sides[0].pop_back();
-  if (axes.size() > 1) sides[1].erase(sides[1].end() - 2);
-  if (chance(25)) std::swap(sides[0], sides[1]);
-  double bound = 1;
-  for (const Index& axis : depth_axes) bound *= static_cast<double>(std::max<int64_t>(axis.size.value, 1));
-  const double operand_limit = std::max(4.0, std::sqrt(exact_limit / bound) / 2);
-  std::vector<std::string> operands;
-  for (const Indices& side : sides) {
-    const Indices own = chance(70) ? side + depth_axes : depth_axes + side;
-    Term operand = chance(65) ? load(type, own) : converted(type, limited(full_term(widened(type), own, depth + 1), 8));
-    const bool is_half = type == bf16 || type == f16;
-    if (is_half && operand_limit >= 64 && chance(12)) operand = dequantized(type, own);
-    // Matrix units add fp8 products with fewer bits than f32 has.
-    operand = limited(operand, is_float(type) && bits_of(type) == 8 ? 4 : operand_limit);
-    if (chance(10)) operand.code = text("({} ? {} : 0)", condition(own, 0), operand.code);
-    operands.push_back(operand.code);
-    bound *= operand.bound;
-  }
-  return {text("dot[{}]({})", brackets, join(operands)), widened(type), bound};
-}
-
-/// A narrower tensor, perhaps less a zero point and times a scale.
-Term Generator::dequantized(Scalar type, const Indices& axes) {
-  const Scalar stored = one_of({i4, u4, u4, i8, f8e4m3, f8e5m2});
-  std::string code = load(stored, axes).code;
-  if (stored == u4 && chance(60)) code = text("({} - 8)", code);
-  if (chance(60)) code = text("{} * {}", code, load(type, some_of(axes, 50)).code);
-  return {text("{}({})", name_of(type), code), type, 64};
-}
-
-/// A scan, a sort or a reindexing.
-Term Generator::rearrangement(const Indices& axes, int depth) {
-  const Indices fixed = those(axes, &Index::has_fixed_runs);
-  const Indices held = those(those(scope_.wholes + scope_.ranges, &Index::has_fixed_runs), &Index::fits_on_chip);
-  Scalar type = wide_type();
-  if (!fixed.empty() && chance(55)) {
-    const Index axis = one_of(fixed);
-    const int kind = below(axis.fits_on_chip() ? 6 : 4);
-    if (kind == 0) type = i32;
-    if (kind == 2 && chance(40))
-      return {text("share[{}]({} * 32)", axis.name, limited(full_term(f32, axes, depth), 4).code), f32, 1};
-    if (kind == 3 && chance(30))
-      return {text("cumprod[{}]({} | 1)", axis.name, full_term(i32, axes, depth).code), i32, unbounded};
-    const auto count = static_cast<double>(std::max<int64_t>(axis.size.value, 1));
-    const Term value = limited(full_term(type, axes, depth), exact_limit / count);
-    switch (kind) {
-      case 0: return {text("recur[{}]({})", axis.name, value.code), type, unbounded};
-      case 1: return {text("scan[{}](larger, {})", axis.name, value.code), type, value.bound};
-      case 4: return {text("sort[{}]({})", axis.name, value.code), type, value.bound};
-      case 5: return {text("argsort[{}]({})", axis.name, value.code), Scalar::index, count};
-      default: return {text("cumsum[{}]({})", axis.name, value.code), type, value.bound * count};
-    }
-  }
-  if (held.empty()) return arithmetic(type, axes, depth);
-  const Index axis = one_of(held);
-  const Indices inner = axes + Indices{axis};
-  if (inner.size() > 3 || (inner.size() > axes.size() && room(axes) < 8)) return arithmetic(type, axes, depth);
-  const Term value = full_term(type, inner, depth);
-  const std::string& name = axis.name;
-  if (inner.size() == axes.size() && chance(30)) {
-    return {text("{0}[{1} = {1}.start + {1}.stop - 1 - {1}]", value.code, name), type, value.bound};
-  }
-  if (const Indices others = axes - (axes - held) - Indices{axis};
-      inner.size() == axes.size() && !others.empty() && chance(50))
-    return {text("({0}[{1} = {2}, {2} = {1}] ?? 1)", value.code, name, others[0].name), type, value.bound + 1};
-  std::string position = text("{}.stop - 1", name);
-  if (!axes.empty() && chance(80)) {
-    position = (inner.size() == axes.size() ? name : one_of(axes).name) + one_of({"", " - 1", " + 2", " ^ 1", " / 2"});
-    if (chance(20)) position = text("{}.start + {}", name, load(i32, some_of(axes, 70)).code);
-  }
-  return {text("({}[{} = {}] ?? 1)", value.code, name, position), type, value.bound + 1};
 }
 
 }  // namespace tilec::test
