@@ -56,8 +56,9 @@ TEST_CASE("ROCm 7 is taken, unless the program has loaded 6, and HIPRTC is no ne
   Machine machine;
   install_amd_card(machine, "gfx942");
   machine.variables += " VERSIONS=1";
-  const auto uses = [&](int major) {
-    const Transcript ran = machine.tilec("run kernel.tile N=9 --device gpu --check");
+  const auto uses = [&](int major, const std::string& loaded) {
+    const Transcript ran = machine.program("test_api_rocm", "rocm " + loaded);
+    CHECK_MESSAGE(ran.count("y is 5 10 17") == 1, ran.text);
     CHECK_MESSAGE(ran.count(text("run time {}", major)) + ran.count(text("HIPRTC {}", major)) == 2, ran.text);
     machine.tilec("cache clear");
   };
@@ -65,10 +66,8 @@ TEST_CASE("ROCm 7 is taken, unless the program has loaded 6, and HIPRTC is no ne
   fs::copy(seven / "libamdhip64.so.7", machine.root / "libamdhip64.so.6");
   fs::create_symlink("libamdhip64.so.6", machine.root / "libhiprtc.so.6");
   machine.variables += text(" LD_LIBRARY_PATH='{}:{}'", machine.root.string(), seven.string());
-  uses(7);
-  // The stand-in replaces nothing that ASan intercepts, so it may come first.
-  machine.variables += R"( LD_PRELOAD=libamdhip64.so.6 ASAN_OPTIONS="$ASAN_OPTIONS:verify_asan_link_order=0")";
-  uses(6);
+  uses(7, "");
+  uses(6, "libamdhip64.so.6");
 }
 
 TEST_CASE("a failure that tilec has reported is not left for the program to find") {

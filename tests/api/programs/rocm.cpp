@@ -1,5 +1,5 @@
 // A user's program, for the stand-in for HIP. It launches kernel.tile on DLTensors of GPU 1, which are ROCm's or
-// CUDA's.
+// CUDA's. A second argument names a run time that it loads before tilec looks for one.
 #include <dlfcn.h>
 #include <dlpack/dlpack.h>
 #include <tilec/tilec.h>
@@ -8,8 +8,9 @@
 
 float* memory = nullptr;  // held to the end, which a sanitizer then knows for no leak
 
-int main(int /*count*/, char** words) try {
-  void* hip = tilec::gpu_count() > 0 ? dlopen("libamdhip64.so.7", RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+int main(int count, char** words) try {
+  void* hip = count > 2 ? dlopen(words[2], RTLD_LAZY) : nullptr;
+  if (hip == nullptr && tilec::gpu_count() > 0) hip = dlopen("libamdhip64.so.7", RTLD_LAZY | RTLD_NOLOAD);
   if (hip != nullptr) {
     reinterpret_cast<int (*)(float**, size_t)>(dlsym(hip, "hipMallocFromPoolAsync"))(&memory, 8 * sizeof(float));
     for (int i = 0; i < 4; ++i) memory[i] = static_cast<float>(i * i);
