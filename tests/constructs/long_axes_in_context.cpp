@@ -140,5 +140,22 @@ TEST_CASE("an axis that only the last launch of a split must hold is still reduc
   check(spread, {{"x", x}, {"w", w}}, {{"y", y}, {"z", table(f32, {A}, [&](int a) { return x(0, A - 1 - a); })}});
 }
 
+TEST_CASE("the last launch of a split holds an axis that the first could cut into tiles") {
+  const Function both = kernel(R"(
+    kernel both(x: f32[M, N], w: f32[M, A]) -> (y: f32[M, N], z: f32[M, A]) {
+      parallel m in tiles(M) {
+        axis a in A, n in N;
+        z[m, a] = w[m, a][a = a ^ 1];
+        y[m, n] = x[m, n] - max[n](x[m, n]);
+      }
+    })",
+                               {}, {"n.split = 3"});
+  const int M = 3, N = 700, A = 44;
+  const Array x = table(f32, {M, N}, [](int m, int n) { return m + n; }), w = whole(f32, {M, A}, 0, 9, 1);
+  check(both, {{"x", x}, {"w", w}},
+        {{"y", table(f32, {M, N}, [&](int, int n) { return n - (N - 1); })},
+         {"z", table(f32, {M, A}, [&](int m, int a) { return w(m, a ^ 1); })}});
+}
+
 }  // namespace
 }  // namespace tilec::test
