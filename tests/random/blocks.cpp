@@ -57,7 +57,7 @@ std::string Generator::whole_axis(int64_t most) {
   axis.is_partial = chance(12);
   if (axis.is_partial) range = (chance(50) ? "2.." : text("max({}, 0)..", load(i32, {}).code)) + range;
   // Without it, an axis whose start is loaded cannot be held.
-  if (axis.is_partial && chance(90))
+  if (axis.is_partial)
     program_.lines.insert(program_.lines.begin(), text("  require {} <= {};", axis.size.name, axis.size.value + 8));
   pin_whole_axis(axis);
   scope_.wholes.push_back(axis);

@@ -93,12 +93,15 @@ class Trial {
     arguments_ = program_.arguments();
     const Function unpinned = jit::Module(program_.plain().sources(nullptr)).kernel({});
     expected_ = jit::run(unpinned, jit::interpreter(), arguments_);
-    if (program_.prefers_in_place) alias(unpinned);
+    const Kernel& checked = unpinned.checked(jit::interpreter(), jit::host_values(unpinned.declaration(), arguments_));
+    if (program_.prefers_in_place) alias(checked);
+    // A block may not name what a constant condition has left out.
+    const std::string left = to_string(checked.body);
+    for (Setting& setting : program_.settings) setting.is_written &= mentions(left, setting.subject);
     pin();
   }
 
-  void alias(const Function& function) {
-    const Kernel& checked = function.checked(jit::interpreter(), jit::host_values(function.declaration(), arguments_));
+  void alias(const Kernel& checked) {
     for (const auto& [from, to] : jit::harmless_aliases(checked)) {
       const ProgramTensor& input = program_.tensor(checked.arguments[from].tensor->name);
       const ProgramTensor& output = program_.tensor(checked.arguments[to].tensor->name);
