@@ -44,8 +44,6 @@ class Bounds {
 
   /// Puts indices in normal form, and folds what their bounds decide. May drop axes.
   Expr simplified(const Expr& expr);
-  /// For many expressions with parts in common, of whose symbols nothing more will be learnt.
-  Expr simplified(const Expr& expr, ExprMap<Expr>& done);
 
   Facts& facts() { return facts_; }
 

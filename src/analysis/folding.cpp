@@ -108,8 +108,4 @@ Expr Bounds::simplified(const Expr& expr) {
   return rewrite(expr, [&](const Expr& part) { return simplified_node(part); });
 }
 
-Expr Bounds::simplified(const Expr& expr, ExprMap<Expr>& done) {
-  return rewrite(expr, [&](const Expr& part) { return simplified_node(part); }, done);
-}
-
 }  // namespace tilec

@@ -41,8 +41,6 @@ class Narrower {
  private:
   Symbol renamed(const Symbol& symbol, bool is_narrow) {
     const Scalar type = is_narrow && symbol->type == Scalar::index ? Scalar::i32 : symbol->type;
-    // Roles may bind the same symbol.
-    if (symbols_.contains(symbol)) simplified_.clear(), narrowed_.clear();
     return symbols_[symbol] = make_symbol(symbol->name, type, {}, symbol->is_mutable, symbol->is_named);
   }
 
@@ -98,12 +96,6 @@ class Narrower {
 
   /// An index comes back as an i32 if it fits.
   Expr narrowed(const Expr& expr) {
-    if (const auto found = narrowed_.find(expr); found != narrowed_.end()) return found->second;
-    Expr result = narrowed_anew(expr);
-    return narrowed_[expr] = std::move(result);
-  }
-
-  Expr narrowed_anew(const Expr& expr) {
     if (expr->op == Op::ref) return reference(expr);
     if (expr->op == Op::cast && bits_of(expr->type) == 32 && is_integer(expr->type))
       return truncated(expr->type, expr->args[0]);
@@ -138,7 +130,7 @@ class Narrower {
   void narrow(Block& block) {
     for (Stmt& stmt : block) {
       const std::vector<Expr*> exprs = exprs_of(stmt);
-      for (Expr* expr : exprs) *expr = bounds_.simplified(*expr, simplified_);
+      for (Expr* expr : exprs) *expr = bounds_.simplified(*expr);
       bounds_.learn(stmt);
       auto* loop = stmt.as<Loop>();
       const bool loop_fits = loop != nullptr && fits(bounds_.interval(loop->from)) &&
@@ -162,7 +154,7 @@ class Narrower {
   Launch& launch_;
   Bounds& bounds_;
   std::unordered_map<Symbol, Symbol> symbols_;
-  ExprMap<Expr> simplified_, narrowed_, reciprocals_;
+  ExprMap<Expr> reciprocals_;
   Tensors tensors_;
 };
 

@@ -107,14 +107,11 @@ Expr binary(Op op, const Expr& a, const Expr& b) {
   return make(op, std::move(args));
 }
 
-using Rule = std::function<Expr(const Expr&)>;
-
-Expr rewritten(const Expr& expr, const Rule& rule, ExprMap<Expr>* done);
-
-Expr rewritten_anew(const Expr& expr, const Rule& rule, ExprMap<Expr>* done) {
+/// Null where nothing changes, which spares the counting of references.
+Expr rewritten(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
   std::vector<Expr> args;
   for (size_t i = 0; i < expr->args.size(); ++i) {
-    Expr arg = rewritten(expr->args[i], rule, done);
+    Expr arg = rewritten(expr->args[i], rule);
     if (!arg || arg == expr->args[i]) continue;
     args.resize(expr->args.size());
     args[i] = std::move(arg);
@@ -130,14 +127,6 @@ Expr rewritten_anew(const Expr& expr, const Rule& rule, ExprMap<Expr>* done) {
   if (std::ranges::count(operands, rebuilt.get()) != 0) return rebuilt;
   Expr result = rule(rebuilt);
   return result ? result : rebuilt;
-}
-
-/// Null where nothing changes, which spares the counting of references.
-Expr rewritten(const Expr& expr, const Rule& rule, ExprMap<Expr>* done) {
-  if (done == nullptr || expr->args.empty()) return rewritten_anew(expr, rule, done);
-  if (const auto found = done->find(expr); found != done->end()) return found->second;
-  Expr result = rewritten_anew(expr, rule, done);
-  return (*done)[expr] = result ? std::move(result) : expr;
 }
 
 }  // namespace
@@ -284,13 +273,8 @@ void each_node(const Expr& expr, const std::function<void(const Expr&)>& action)
   for (const Expr& arg : expr->args) each_node(arg, action);
 }
 
-Expr rewrite(const Expr& expr, const Rule& rule) {
-  Expr result = rewritten(expr, rule, nullptr);
-  return result ? result : expr;
-}
-
-Expr rewrite(const Expr& expr, const Rule& rule, ExprMap<Expr>& done) {
-  Expr result = rewritten(expr, rule, &done);
+Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
+  Expr result = rewritten(expr, rule);
   return result ? result : expr;
 }
 

@@ -224,8 +224,6 @@ void each_node(const Expr& expr, const std::function<void(const Expr&)>& action)
 
 /// Rewrites from the leaves up, sharing what does not change. The rule returns null to keep a node.
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule);
-/// The same, but a part that is in `done` is not rewritten again.
-Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule, ExprMap<Expr>& done);
 
 using Substitution = std::unordered_map<Symbol, Expr>;
 Expr substitute(const Expr& expr, const Substitution& values);
