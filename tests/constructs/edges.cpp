@@ -52,6 +52,7 @@ void check_folding(Scalar type, const std::vector<std::string>& edges, const std
     const std::string constant = text("{}({})", name, edges[e]), loaded = text("x[{}]", e);
     for (const std::string& formula : formulas) {
       for (const bool is_left : {false, true}) {
+        if (!is_left && formula.find("{1}") == std::string::npos) continue;
         for (const auto& [output, edge] : {std::pair{"folded", constant}, {"computed", loaded}}) {
           const std::string left = is_left ? edge : "v", right = is_left ? "v" : edge;
           const std::string value = vtext(formula, fmt::make_format_args(left, right));
@@ -74,16 +75,32 @@ void check_folding(Scalar type, const std::vector<std::string>& edges, const std
 }
 
 TEST_CASE("an operator gives the same with a constant as with a loaded value") {
-  const std::vector<std::string> of_integers{"{0} / ({1} == 0 ? 1 : {1})", "{0} % ({1} == 0 ? 1 : {1})", "{0} << {1}",
-                                             "{0} >> {1}", "{0} * {1} + ({0} - {1} < {0} ? 1 : 0)"};
+  const std::string comparisons = "i32({0} < {1}) + 2 * i32({0} <= {1}) + 4 * i32({0} == {1}) + 8 * i32({0} != {1})";
+  const std::vector<std::string> of_integers{"{0} / ({1} == 0 ? 1 : {1})",
+                                             "{0} % ({1} == 0 ? 1 : {1})",
+                                             "{0} << {1}",
+                                             "{0} >> {1}",
+                                             "{0} * {1} + ({0} - {1} < {0} ? 1 : 0)",
+                                             "({0} & {1}) + 3 * ({0} | {1}) + 5 * ({0} ^ ~{1})",
+                                             "max({0}, {1}) + 3 * min(-{0}, abs({1}))",
+                                             "cdiv({0}, {1} == 0 ? 1 : {1})",
+                                             comparisons};
   SUBCASE("i32") { check_folding(i32, {"0", "-1", "4", "-7", "32", "-2147483648", "2147483647"}, of_integers); }
   SUBCASE("u64") { check_folding(u64, {"0", "1", "8", "7", "64", "i64(-1)"}, of_integers); }
   SUBCASE("f32") {
     // Dividing by a result shows the sign of a zero.
     check_folding(f32, {"0.0", "-0.0", "1.0", "2.5", "inf", "-inf", "nan"},
                   {"precise(1 / ({0} + {1}))", "precise(1 / ({0} - {1}))", "precise(1 / ({0} * {1}))",
-                   "precise({0} / {1})", "max({0}, {1})", "min({0}, {1})", "{0} <= {1} ? 1 : 0"});
+                   "precise({0} / {1})", "max({0}, {1})", "min({0}, {1})", comparisons});
   }
+}
+
+TEST_CASE("a cast gives the same of a constant as of a loaded value") {
+  std::vector<std::string> casts;
+  for (int to = 0; to <= static_cast<int>(Scalar::f64); ++to)
+    casts.push_back(text("{}({{0}})", name_of(static_cast<Scalar>(to))));
+  SUBCASE("i64") { check_folding(i64, {"-1", "129", "2049", "-2147483649", "highest(i64)"}, casts); }
+  SUBCASE("f32") { check_folding(f32, {"-0.0", "2.5", "-129.5", "65520.0", "2147483648.0", "-inf", "nan"}, casts); }
 }
 
 }  // namespace

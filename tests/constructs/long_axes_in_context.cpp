@@ -59,6 +59,7 @@ TEST_CASE("a reduction that keeps a long axis is done once, and an input is over
   const Function columns = kernel(head + "x[i, j] - sum[i](x[i, j]); } }", {}, looped);
   check(columns, {{"x", x}}, {{"y", table(f32, {20, 70}, [&](int i, int j) { return x(i, j) - total(-1, j); })}});
   const std::string source = jit::typical_source(columns, {}, target_named("sm_90")).text;
+  CHECK(source.find(" i0 = 0;") != std::string::npos);
   CHECK(source.find(" j0 = 0;") < source.find(" i0 = 0;"));
 
   const auto in_place = [&](const std::string& value) {
