@@ -130,7 +130,7 @@ void Generator::store(const Term& value, const Indices& value_axes) {
   const Role role = updates ? Role::inout : block_ < blocks_ && chance(40) ? Role::scratch : Role::output;
   const Term cast = converted(type, value);
   ProgramTensor& tensor = add_tensor(role, type, shape_of(indices));
-  if (!updates && (!covers || chance(10))) tensor.fill = is_flag ? "true" : one_of({"0", "2"});
+  if (!updates && (!covers || chance(10))) tensor.fill = is_flag ? tensor.type_name + "(1)" : one_of({"0", "2"});
   pin_tensor(tensor.name, favours_products_ && indices.size() > 1 ? 4 : 0);
   std::vector<std::string> positions;
   for (const Index& index : indices) {
