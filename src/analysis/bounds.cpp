@@ -14,6 +14,11 @@ Interval whole(Scalar type) {
   return type == Scalar::boolean ? Interval{0, 1} : Interval{lowest(type).i, highest(type).i};
 }
 
+Interval within_type(const std::optional<Interval>& exact, Scalar type) {
+  const Interval all = whole(type);
+  return exact && exact->within(type == Scalar::u64 ? 0 : all.lo, all.hi) ? *exact : all;
+}
+
 std::optional<Interval> spanning(std::initializer_list<Wide> values) {
   Interval span{INT64_MAX, INT64_MIN};
   for (const Wide value : values) {
@@ -54,13 +59,14 @@ void Bounds::learn(const Stmt& stmt) {
   if (const auto* let = stmt.as<Let>()) {
     if (let->symbol->is_mutable || !is_integer(let->symbol->type)) return;
     const Expr atom = ref(let->symbol);
-    Interval range = interval(let->value);
+    const std::optional<Interval> exact = exact_interval(let->value);
+    Interval range = within_type(exact, let->value->type);
     const bool is_index = let->symbol->type == Scalar::index;
     if (is_index && !range.within(0, Facts::kSmall) && facts_.knows(atom)) {
       const auto [lo, hi] = facts_.range_of(let->symbol);
       range = {std::max(range.lo, lo), std::min(range.hi, hi)};
     }
-    const bool is_defined = is_index && is_stable(let->value) && !may_wrap(let->value);
+    const bool is_defined = is_index && exact && is_stable(let->value);
     Known& entry = known(atom);
     entry = {entry.order, range};
     if (is_defined) entry.definition = Linear(let->value);
@@ -128,11 +134,7 @@ void Bounds::assume(const Expr& condition) {
   }
 }
 
-Interval Bounds::interval(const Expr& expr) {
-  const Interval all = whole(expr->type);
-  const std::optional<Interval> exact = exact_interval(expr);
-  return exact && exact->within(expr->type == Scalar::u64 ? 0 : all.lo, all.hi) ? *exact : all;
-}
+Interval Bounds::interval(const Expr& expr) { return within_type(exact_interval(expr), expr->type); }
 
 bool Bounds::may_wrap(const Expr& expr) {
   if (expr->type == Scalar::boolean) {
