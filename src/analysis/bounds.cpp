@@ -70,6 +70,12 @@ void Bounds::learn(const Stmt& stmt) {
     Known& entry = known(atom);
     entry = {entry.order, range};
     if (is_defined) entry.definition = Linear(let->value);
+  } else if (stmt.as<Assign>() || stmt.as<Product>()) {
+    // A value may take two steps to make, as a product's sum does. Its Let then gives only what it starts from.
+    const Symbol& symbol = stmt.as<Assign>() ? stmt.as<Assign>()->symbol : stmt.as<Product>()->sum;
+    if (symbol->is_mutable || !is_integer(symbol->type)) return;
+    Known& entry = known(ref(symbol));
+    entry = {entry.order};
   } else if (const auto* loop = stmt.as<Loop>()) {
     if (loop->index->type != Scalar::index) return;
     confine(ref(loop->index), loop->from, loop->to);

@@ -17,10 +17,12 @@ constexpr int64_t kLongestKept = 8 * kLongestTile;
 /// From the source and the tile sizes alone.
 std::optional<int64_t> Planner::static_bound(const AxisUse& use) {
   Linear length(use.length);
-  for (const AxisUse& other : survey_.axes) {
-    const int64_t factor = mentions(use.length, other.axis->stop) ? length.factor_of(ref(other.axis->stop)) : 0;
-    if (factor <= 0) continue;
-    length = length.without(ref(other.axis->stop)).plus(Linear(ref(other.axis->start) + of(other).tile), factor);
+  if (!facts_.knows(use.length)) {
+    for (const AxisUse& other : survey_.axes) {
+      const int64_t factor = mentions(use.length, other.axis->stop) ? length.factor_of(ref(other.axis->stop)) : 0;
+      if (factor <= 0) continue;
+      length = length.without(ref(other.axis->stop)).plus(Linear(ref(other.axis->start) + of(other).tile), factor);
+    }
   }
   const int64_t most = bounds_.interval(length.expr()).hi;
   if (most <= kLongestTile) return std::max<int64_t>(most, 1);
@@ -60,7 +62,7 @@ std::optional<int64_t> Planner::tightest_bound(const AxisUse& use, bool is_kept,
 int64_t Planner::least_breadth() {
   int64_t breadth = 1;
   for (const AxisUse& use : survey_.axes) {
-    if (use.kind != AxisUse::Kind::parallel) continue;
+    if (use.kind != AxisUse::Kind::parallel) break;  // those come first
     if (!is_adjustable(use)) {
       breadth *= of(use).size;
     } else if (use.contiguous_bytes != 0) {

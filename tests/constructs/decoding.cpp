@@ -104,5 +104,39 @@ TEST_CASE("arithmetic on halves rounds once for each cast") {
   }
 }
 
+TEST_CASE("an integer product is not taken to be as small as what its sum starts from") {
+  constexpr int M = 64, N = 32, K = 128;
+  const Array a = whole(u8, {M, K}, 200, 256, 1), b = whole(u8, {N, K}, 200, 256, 2);
+  const Array c = table(f32, {M, N}, [&](int m, int n) { return sum(K, [&](int k) { return a(m, k) * b(n, k); }); });
+  check(kernel(R"(
+    kernel widened(a: u8[M, 128], b: u8[N, 128]) -> (c: f32[M, N]) {
+      parallel m in tiles(M), n in tiles(N) { c[m, n] = f32(dot[k in 128](a[m, k], b[n, k])); }
+    })"),
+        {{"a", a}, {"b", b}}, {{"c", c}}, {.exact = true, .everywhere = true});
+}
+
+TEST_CASE("an integer that warps may skip is not taken to be as small as its default") {
+  constexpr int N = 4096;
+  const Array u = whole(u8, {N}, 0, 256, 1), w = whole(i32, {N}, -9, 9, 2);
+  const auto value = [&](int n) {
+    const double v = w(n);
+    return v > 0 ? ((((v * v + 3) * v + 5) * v + 7) * v + 9) * v * v * 16 + v * v + v : u(n);
+  };
+  check(kernel(R"(
+    kernel skipped(u: u8[N], w: i32[N]) -> (y: f32[N], z: i32[N]) {
+      parallel n in tiles(N) {
+        let small = i32(u[n]);
+        let v = w[n];
+        let s = v > 0 ? ((((v * v + 3) * v + 5) * v + 7) * v + 9) * v * v * 16 + v * v + v : small;
+        y[n] = f32(s);
+        z[n] = s + small;
+      }
+    })",
+               {}, {"n.tile=4096"}),
+        {{"u", u}, {"w", w}},
+        {{"y", table(f32, {N}, value)}, {"z", table(i32, {N}, [&](int n) { return value(n) + u(n); })}},
+        {.exact = true});
+}
+
 }  // namespace
 }  // namespace tilec::test
