@@ -252,7 +252,9 @@ class Tiler {
     const Expr& checked = let.value;
     Expr value;
     if (checked->op == Op::load) {
-      Expr mask = boolean(true);
+      // Junk must still be a value of its type, and a byte that was never written may be neither true nor false.
+      const bool may_be_invalid = checked->type == Scalar::boolean && checked->tensor()->role != Role::input;
+      Expr mask = may_be_invalid ? exists(checked->axes) : boolean(true);
       const std::vector<Expr> indices = locate(checked->tensor(), checked->indices(), mask);
       value = load(checked->tensor(), indices, mask, convert(checked->fill()));
     } else if (checked->op == Op::reindex) {

@@ -96,5 +96,21 @@ TEST_CASE("two negative divisors do not make a digit of a dense index") {
         {{"x", x}}, {{"y", table(f32, {R * C - 1}, [&](int p) { return x(row(p), p % C); })}}, {.exact = true});
 }
 
+TEST_CASE("flags past the end of a range, which nothing wrote, index nothing") {
+  constexpr int M = 2, N = 37;
+  const Array x = whole(u8, {M, N}, 0, 2, 1), t = list(f32, {5, 7});
+  check(kernel(R"(
+    kernel looked_up(x: u8[M, N], t: f32[2]) -> (y: f32[M, N]) {
+      parallel m in M {
+        axis n in min(N, 64);
+        temp flags: bool[64];
+        flags[n] = x[m, n] != 0;
+        y[m, n] = t[i32(flags[n])];
+      }
+    })"),
+        {{"x", x}, {"t", t}}, {{"y", table(f32, {M, N}, [&](int m, int n) { return x(m, n) != 0 ? 7 : 5; })}},
+        {.exact = true});
+}
+
 }  // namespace
 }  // namespace tilec::test
