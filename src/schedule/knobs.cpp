@@ -115,7 +115,10 @@ void Planner::pin_all(std::vector<Knob> knobs, const Parallel& parallel) {
   std::ranges::stable_sort(knobs, {}, [](const Knob& knob) {
     return knob.name == "specialize" ? 0 : knob.name == "place" ? 2 : 1;
   });
-  for (const Knob& knob : knobs) pin(knob, parallel);
+  for (const Knob& knob : knobs) {
+    if (!knob.where.file && !is_pinned(spelling(knob))) inherited_.insert(spelling(knob));
+    pin(knob, parallel);
+  }
 }
 
 void Planner::pin(const Knob& knob, const Parallel& parallel) {

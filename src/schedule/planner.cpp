@@ -457,12 +457,16 @@ bool Planner::accepts(const Launch& launch) {
         .note({}, "with {} warps, and on chip at once: {}", schedule_.warps, join(tiles))
         .help("use smaller tiles, 'temp's or bounds, or fewer stages");
   };
+  // What suited a split's first launch may be too much for a later one.
+  const auto drops_inherited = [&] {
+    return std::erase_if(pinned_, [&](const std::string& knob) { return inherited_.contains(knob); }) != 0;
+  };
   const Outcome& outcome = outcome_.emplace(launch, schedule_, made_by_.has_value());
   // A producer that went on to a further run would keep its cluster waiting.
   if (schedule_.cluster_axis && outcome.deals_runs && std::exchange(schedule_.specialize, false)) return false;
   if (is_pinned("specialize") && !outcome.has_producers && std::exchange(schedule_.specialize, false)) return false;
   if (launch.shared_bytes > target_.shared_bytes) {
-    if (shrink(Lack::shared_memory, launch.shared_bytes - target_.shared_bytes)) return false;
+    if (shrink(Lack::shared_memory, launch.shared_bytes - target_.shared_bytes) || drops_inherited()) return false;
     const Error error = refusal(
         text("{} bytes of shared memory, and {} has {}", launch.shared_bytes, target_.name, target_.shared_bytes));
     const int64_t each = needs_of(*work_, tiling(), target_).stage_bytes;
@@ -480,6 +484,7 @@ bool Planner::accepts(const Launch& launch) {
   }
   // What the author has fixed may spill, slowly but rightly, within reason.
   if (launch.registers <= kMostSpilledRegisters) return true;
+  if (drops_inherited()) return false;
   throw refusal(text("about {} registers a thread, and {} has {}", launch.registers, target_.name,
                      register_budget(launch, target_)));
 }

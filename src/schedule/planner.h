@@ -161,6 +161,7 @@ class Planner {
   bool overrules_ = false;             // the model has changed what the rules proposed
   bool is_exact_ = false;              // whatever the tiles, the bits are the same
   std::set<std::string> pinned_;       // such as `warps` and `m.tile`
+  std::set<std::string> inherited_;    // those of them that an earlier launch has pinned, and not the author
   Axes followers_;                     // held axes whose length is another axis's tile
   Axes settled_;                       // that must grow no further
   bool is_bound_by_decoding_ = false;  // and so needs many small blocks on each core

@@ -141,6 +141,27 @@ TEST_CASE("an axis that only the last launch of a split must hold is still reduc
   check(spread, {{"x", x}, {"w", w}}, {{"y", y}, {"z", table(f32, {A}, [&](int a) { return x(0, A - 1 - a); })}});
 }
 
+TEST_CASE("the sizes of a split's first launch give way where the last has larger values") {
+  const int M = 2, N = 767, K = 296;
+  const Array x = table(f32, {M, N}, [](int m, int n) { return m + n; });
+  const Array a = whole(f32, {M, K}, 0, 3, 1), b = whole(f32, {K, N}, 0, 3, 2);
+  const Array z = table(f32, {M, N}, [&](int m, int n) { return sum(K, [&](int k) { return a(m, k) + b(k, n); }); });
+  for (const char* top : {"max[n](x[m, n])", "max[n](x[m, n] + i32(sum[k](a[m, k]) < 0))"}) {
+    const Function beside = kernel(text(R"(
+      kernel beside(x: f32[M, N], a: f32[M, K], b: f32[K, N]) -> (y: f32[M, N], z: f32[M, N]) {{
+        parallel m in tiles(M) {{
+          axis n in N, k in K;
+          y[m, n] = x[m, n] - {};
+          z[m, n] = sum[k](a[m, k] + b[k, n]);
+        }}
+      }})",
+                                        top),
+                                   {}, {"n.split = 3"});
+    check(beside, {{"x", x}, {"a", a}, {"b", b}},
+          {{"y", table(f32, {M, N}, [&](int, int n) { return n - (N - 1); })}, {"z", z}});
+  }
+}
+
 TEST_CASE("the last launch of a split holds an axis that the first could cut into tiles") {
   const Function both = kernel(R"(
     kernel both(x: f32[M, N], w: f32[M, A]) -> (y: f32[M, N], z: f32[M, A]) {
