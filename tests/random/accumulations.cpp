@@ -35,7 +35,7 @@ void Generator::accumulate() {
     const auto masked = [&](const Term& value) { return is_causal ? text("{}{} : 0", mask, value.code) : value.code; };
     Term step;
     if (is_product && !is_causal) {
-      step = product_over({axis}, axis.name, axes, below(2));
+      step = product_over({axis}, axis.name, axes, below(2), true);
       if (step.type != f32) step.code = text("f32({})", step.code);
       if (step.bound * 4 <= exact_limit && chance(20))
         step = {step.code + " * " + load(f32, some_of(axes, 50)).code, f32, step.bound * 4};

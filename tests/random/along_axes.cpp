@@ -72,9 +72,10 @@ Term Generator::product(const Indices& axes, int depth) {
                       depth);
 }
 
-Term Generator::product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth) {
-  Scalar type = chance(10) ? one_of({u8, f64, f8e5m2, f8e4m3fnuz})
-                           : one_of({bf16, bf16, bf16, bf16, f16, f16, f16, f32, i8, i8, tf32, f8e4m3});
+Term Generator::product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth,
+                             bool is_accumulated) {
+  Scalar type = chance(10) ? one_of({f64, f8e5m2, f8e4m3fnuz})
+                           : one_of({bf16, bf16, bf16, bf16, f16, f16, f16, f32, i8, i8, u8, tf32, f8e4m3});
   // The last two axes are the rows and the columns, and any others are a batch.
   Indices sides[] = {axes, axes};
   if (!axes.empty()) sides[0].pop_back();
@@ -83,6 +84,8 @@ Term Generator::product_over(const Indices& depth_axes, const std::string& brack
   double bound = 1;
   for (const Index& axis : depth_axes) bound *= static_cast<double>(std::max<int64_t>(axis.size.value, 1));
   const double operand_limit = std::max(4.0, std::sqrt(exact_limit / bound) / 2);
+  // A loop could not add up such products exactly.
+  const bool is_large = is_integer(type) && !is_accumulated && chance(50);
   std::vector<std::string> operands;
   for (const Indices& side : sides) {
     if (type == f8e4m3 && chance(25)) type = f8e5m2;
@@ -92,6 +95,7 @@ Term Generator::product_over(const Indices& depth_axes, const std::string& brack
     if (is_half && operand_limit >= 64 && chance(12)) operand = dequantized(type, own);
     // Matrix units add fp8 products with fewer bits than f32 has.
     operand = limited(operand, is_float(type) && bits_of(type) == 8 ? 4 : operand_limit);
+    if (is_large) operand = load_large(type, own);
     if (chance(10)) operand.code = text("({} ? {} : 0)", condition(own, 0), operand.code);
     operands.push_back(operand.code);
     bound *= operand.bound;

@@ -118,6 +118,7 @@ class Generator {
   Term leaf(Scalar type, const Indices& axes);
   Term host_scalar(Scalar type);
   Term load(Scalar type, const Indices& axes);
+  Term load_large(Scalar type, const Indices& axes);
   Term reload(const Indices& axes);
   Term arithmetic(Scalar type, const Indices& axes, int depth);
   Term unary(Scalar type, const Indices& axes, int depth);
@@ -132,7 +133,8 @@ class Generator {
   std::pair<Index, std::string> reduced_axis(const Indices& axes, int64_t most);
   Term reduction(const Indices& axes, int depth);
   Term product(const Indices& axes, int depth);
-  Term product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth);
+  Term product_over(const Indices& depth_axes, const std::string& brackets, const Indices& axes, int depth,
+                    bool is_accumulated = false);
   Term dequantized(Scalar type, const Indices& axes);
   Term rearrangement(const Indices& axes, int depth);
 

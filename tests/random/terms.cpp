@@ -12,6 +12,8 @@ Term Generator::limited(const Term& value, double bound) {
   if (value.bound <= bound) return value;
   const std::string_view type = name_of(value.type);
   if (is_float(value.type)) return {text("{}(i32({}) % 7 - 3)", type, value.code), value.type, 3};
+  // This conversion rounds, but in one way only.
+  if (chance(15)) return {text("{}(i64(f32({})) % 4)", type, value.code), value.type, 3};
   if (is_signed(value.type)) return {text("{}({} % 7 - 3)", type, value.code), value.type, 3};
   return {text("{}({} % 4)", type, value.code), value.type, 3};
 }
@@ -85,7 +87,19 @@ Term Generator::leaf(Scalar type, const Indices& axes) {
   if (chance(4)) return converted(type, host_scalar(chance(75) ? wide_type() : one_of({bf16, f16, i8, u16})));
   if (chance(has_parameters_ ? 10 : 5)) return constant(type);
   const Scalar stored = chance(60) ? type : chance(10) ? one_of({Scalar::boolean, f8e8m0, f4e2m1}) : any_type();
-  return converted(type, load(stored, chance(70) ? axes : some_of(axes, 50)));
+  const Indices own = chance(70) ? axes : some_of(axes, 50);
+  if (is_integer(stored) && bits_of(stored) > 4 && chance(10)) return converted(type, load_large(stored, own));
+  return converted(type, load(stored, own));
+}
+
+/// Integers from the highest or the lowest eighth of their type's range.
+Term Generator::load_large(Scalar type, const Indices& axes) {
+  const std::string code = load(type, axes).code;
+  ProgramTensor& tensor = program_.tensors.back();
+  const int64_t eighth = int64_t{1} << (bits_of(type) - 3);
+  tensor.lo = !is_signed(type) ? -eighth : chance(50) ? 3 * eighth - 1 : -4 * eighth;
+  tensor.hi = tensor.lo + eighth;
+  return {code, type, std::ldexp(1, bits_of(type))};
 }
 
 Term Generator::host_scalar(Scalar type) {
