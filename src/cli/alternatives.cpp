@@ -230,6 +230,7 @@ class Family {
 }  // namespace
 
 std::vector<Alternatives> alternatives_of(Job& job, const std::vector<Subject>& subjects) {
+  constexpr size_t most_kernels_at_once = 32;
   const bool observed = job.request.time_passes || !job.request.dumps.empty();  // then in order, and one at a time
   const std::launch policy = observed ? std::launch::deferred : std::launch::async;
 
@@ -244,6 +245,10 @@ std::vector<Alternatives> alternatives_of(Job& job, const std::vector<Subject>& 
         pending[i].push_back(std::async(policy, &Family::for_dense, family, policy));
       }
       pending[i].push_back(std::async(policy, &Family::for_any, families[0]));
+      // Each has a thread until it is waited for.
+      if (i >= most_kernels_at_once) {
+        for (const std::future<Alternatives>& earlier : pending[i - most_kernels_at_once]) earlier.wait();
+      }
     }
   }
   std::vector<Alternatives> alternatives(subjects.size());
