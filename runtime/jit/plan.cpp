@@ -253,8 +253,8 @@ Plan::ParameterStep Plan::describe(const Parameter& parameter) {
       step.value = formulas_.add(ref(map.tensor->address));
       step.extents = formulas_.add(map.extents);
       step.strides = formulas_.add(map.strides);
+      step.box = formulas_.add(map.box);
       step.map = {nullptr, bytes_of(map.tensor->type), static_cast<int>(rank), map.swizzle_bytes, {}, {}, {}};
-      std::ranges::copy(map.box, step.map.box.begin());
       break;
     }
     case Parameter::Kind::failure: break;
@@ -320,6 +320,7 @@ void Plan::prepare(const LaunchStep& step, const Frame& frame, const Program& pr
       TensorMapValue map = parameter.map;
       map.address = std::bit_cast<void*>(frame[parameter.value].i);
       for (int d = 0; d < map.rank; ++d) map.extents[d] = frame[parameter.extents[d]].i;
+      for (int d = 0; d < map.rank; ++d) map.box[d] = static_cast<uint32_t>(frame[parameter.box[d]].i);
       for (int d = 0; d + 1 < map.rank; ++d) map.strides[d] = frame[parameter.strides[d]].i;
       if (std::ranges::all_of(parameter.extents, [&](Slot extent) { return frame[extent].i > 0; })) {
         program.encode(map, *next_map);

@@ -113,7 +113,7 @@ class Plan {
     Scalar type = Scalar::index;
     Slot value = 0;  // the scalar, or the tensor's address
     TensorMapValue map = {};
-    std::vector<Slot> extents = {}, strides = {};
+    std::vector<Slot> extents = {}, strides = {}, box = {};
   };
   struct LaunchStep {
     size_t number;

@@ -115,10 +115,10 @@ class Family {
   static constexpr int64_t shortest_row = 1 << 10, long_row = 1 << 14, longest_row = 1 << 17;
 
   static constexpr int64_t usual_side = 4096;
-  /// Results of so many rows each need smaller tiles than the next to fill a card. They are too narrow for memory to
-  /// hide what their tiles cost.
-  static constexpr std::array<int64_t, 6> few_rows{16, 32, 256, 512, 2048, 3072};
-  static constexpr int64_t few_columns = 1024, few_elements = 1 << 19;
+  /// Results of so many rows and columns each need smaller tiles than the next to fill a card.
+  static constexpr std::array<std::pair<int64_t, int64_t>, 6> small_results{
+      {{16, 2048}, {256, 1024}, {256, 2048}, {256, 4096}, {768, 2048}, {1536, 4096}}};
+  static constexpr int64_t few_rows = 32, few_elements = 1 << 19;
 
   bool is_given(const Symbol& size) const { return subject_.recipe.sizes.contains(size->name); }
 
@@ -161,9 +161,9 @@ class Family {
   /// rows that are off 16 bytes, such as a vocabulary's.
   Alternatives for_product(Variant large, const std::vector<Symbol>& sides, std::launch policy) const {
     std::vector<std::future<std::optional<Variant>>> pending;
-    const int64_t columns = is_given(sides[1]) ? subject_.recipe.sizes.at(sides[1]->name) : few_columns;
-    for (const int64_t rows : few_rows) {
-      const int64_t fitting = std::max(rows * few_columns / std::max<int64_t>(columns, 1), std::min(rows, few_rows[1]));
+    for (const auto& [rows, usual] : small_results) {
+      const int64_t columns = is_given(sides[1]) ? subject_.recipe.sizes.at(sides[1]->name) : usual;
+      const int64_t fitting = std::max(rows * usual / std::max<int64_t>(columns, 1), std::min(rows, few_rows));
       pending.push_back(
           std::async(policy, &Family::for_sizes, this, Sizes{{sides[0]->name, fitting}, {sides[1]->name, columns}}));
     }

@@ -325,18 +325,16 @@ void LauncherPrinter::launch(const Launch& launch) {
 
 std::string LauncherPrinter::tensor_map(const Parameter& parameter) {
   const TensorMap& map = parameter.map;
-  const auto braced = [&](const std::vector<Expr>& values) {
+  const auto braced = [&](const std::vector<Expr>& values, Scalar type = Scalar::u64) {
     std::vector<std::string> texts;
-    for (const Expr& value : values) texts.push_back(out_.exprs().loose(cast(Scalar::u64, value)));
+    for (const Expr& value : values) texts.push_back(out_.exprs().loose(cast(type, value)));
     return text("{{{}}}", join(texts));
   };
-  std::vector<Expr> box;
-  for (const int size : map.box) box.push_back(integer(size));
   std::string name = out_.names().fresh(parameter.symbol->name);
   out_.line(text("CUtensorMap {} = {{}};", name));
   out_.line(text("TILEC_TRY(encode_map({}, {}, {}, {}, {}, {}, {}, {}));", name, pointers_.at(map.tensor->address),
-                 bytes_of(map.tensor->type), map.swizzle_bytes, box.size(), braced(map.extents), braced(map.strides),
-                 braced(box)));
+                 bytes_of(map.tensor->type), map.swizzle_bytes, map.box.size(), braced(map.extents),
+                 braced(map.strides), braced(map.box, Scalar::u32)));
   return name;
 }
 

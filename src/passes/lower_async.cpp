@@ -56,15 +56,19 @@ void Lowering::synchronize(const Sync& sync, Block& out) {
     return;
   }
   if (sync.kind == Kind::reserve) {
-    int bytes = 0;
-    for (const Tensor& tensor : ring.tensors)
-      bytes += copied_by_producers_.contains(tensor) ? 0 : bytes_on_chip(*tensor) / ring.depth;
+    Expr bytes = integer(0);
+    for (const Tensor& tensor : ring.tensors) {
+      if (copied_by_producers_.contains(tensor)) continue;
+      const int64_t whole = bytes_on_chip(*tensor) / ring.depth;
+      const auto clipped = box_heights_.find(tensor);
+      bytes = bytes + (clipped == box_heights_.end() ? integer(whole) : clipped->second * (whole / box_rows(*tensor)));
+    }
     // A thread that does not arrive could fall a whole round behind, and so does not wait.
     const bool all_wait = is_filled_by_threads(ring) || producer_stays_whole();
     if (all_wait) call("mbar_wait", {empty, flipped}, out);
     return as_one_producer(out, [&](Block& then) {
       if (!all_wait) call("mbar_wait", {empty, flipped}, then);
-      call("mbar_arrive_expect", {full, integer(bytes, Scalar::u32)}, then);
+      call("mbar_arrive_expect", {full, cast(Scalar::u32, bytes)}, then);
     });
   }
   if (sync.kind == Kind::publish && is_filled_by_threads(ring)) call("copy_async_arrive", {full}, out);
@@ -112,10 +116,33 @@ void Lowering::as_one_producer(Block& out, const std::function<void(Block&)>& bo
        body);
 }
 
+/// Of the boxes that fill a slot of a ring.
+int Lowering::box_rows(const TensorInfo& tile) const {
+  return tile.shape.size() == 2 ? 1 : std::min<int>(*integer_value(tile.shape[1]), kLongestBox) / partners_;
+}
+
+/// TMA takes longer to fill a row with zeros than to bring one, so a box is no taller than its tensor if it need not
+/// be.
+void Lowering::clip_boxes(const Block& producer) {
+  Tensors whole;
+  each_stmt(producer, [&](const Stmt& stmt) {
+    if (!is_tma_load(stmt)) return;
+    const Store& store = *stmt.as<Store>();
+    const Box box = *box_of(Access::of(store.value), bounds_);
+    const auto rows = std::find_if(box.along.begin() + 1, box.along.end(), [](const Axis& axis) { return axis; });
+    if (rows == box.along.end() || !(*rows)->ignores_overhang) return void(whole.insert(store.tensor));
+    const Expr extent = stored_shape(*store.value->tensor())[box.dimensions[rows - box.along.begin()]];
+    const Expr height = minimum(extent, integer(box_rows(*store.tensor)));
+    if (!same(box_heights_.try_emplace(store.tensor, height).first->second, height)) whole.insert(store.tensor);
+  });
+  for (const Tensor& tensor : whole) box_heights_.erase(tensor);
+}
+
 void Lowering::split_roles(const Roles& roles, Block& out) {
   each_stmt(roles.producer, [&](const Stmt& stmt) {
     if (is_async_copy(stmt)) copied_by_producers_.insert(stmt.as<Store>()->tensor);
   });
+  clip_boxes(roles.producer);
   const int copiers = copying_warps(launch_) * target_.lanes;
   for (const RingState& state : rings_) {
     emit(Let{state.ring.slot, small(0)}, out);
@@ -228,17 +255,18 @@ void Lowering::finish_thread(Block& out) {
   if (has_tma_stores_) call("tma_store_wait<0>", {}, out);
 }
 
-Expr Lowering::tensor_map(const Access& access, const Box& box, int rows, const Storage& storage) {
+Expr Lowering::tensor_map(const Access& access, const Box& box, const Expr& rows, const Storage& storage) {
   const Tensor& tensor = access.tensor;
   const int bytes = bytes_of(tensor->type);
   TensorMap map{tensor, {}, {}, {}, storage.mask == 0 ? 0 : storage.panel_bytes};
   for (size_t i = 0; i < box.dimensions.size(); ++i) {
     map.extents.push_back(stored_shape(*tensor)[box.dimensions[i]]);
     if (i > 0) map.strides.push_back(ref(tensor->strides[box.dimensions[i]]) * bytes);
-    map.box.push_back(i == 0 ? storage.panel_bytes / bytes : box.along[i] ? rows : 1);
+    map.box.push_back(i == 0 ? integer(storage.panel_bytes / bytes) : box.along[i] ? rows : integer(1));
   }
   for (const Parameter& parameter : launch_.parameters) {
-    if (parameter.map.tensor == tensor && parameter.map.box == map.box) return ref(parameter.symbol);
+    if (parameter.map.tensor == tensor && std::ranges::equal(parameter.map.box, map.box, same))
+      return ref(parameter.symbol);
   }
   launch_.parameters.push_back(
       {.kind = Parameter::Kind::map, .symbol = make_symbol(tensor->name + "_map", Scalar::u64), .map = map});
@@ -262,8 +290,10 @@ void Lowering::tma_load(const Store& store, Block& out) {
   const Placed& placed = placed_.at(store.tensor);
   const bool is_vector = store.indices.size() == 2;
   const int height = is_vector ? 1 : plain_axis(store.indices[1])->size;
-  const int rows = std::min(height, kLongestBox) / partners_;
-  const Expr map = tensor_map(source, box, rows, placed.storage);
+  const int rows = box_rows(*store.tensor);
+  const auto clipped = box_heights_.find(store.tensor);
+  const Expr map =
+      tensor_map(source, box, clipped == box_heights_.end() ? integer(rows) : clipped->second, placed.storage);
   const RingState& state = *std::find_if(rings_.begin(), rings_.end(),
                                          [&](const RingState& s) { return mentions(store.indices[0], s.ring.slot); });
   const std::vector<Expr> corner = tma_corner(box, out);
@@ -305,7 +335,7 @@ void Lowering::tma_store(const Store& store, const Layout& layout, Block& out) {
   const Piece piece = *plan_piece(box, store.tensor->type, layout);
   const Placed& placed = placed_.at(store.staging);
   const int64_t boxes = *integer_value(store.staging->shape[1]);
-  const Expr map = tensor_map(destination, box, piece.rows, placed.storage);
+  const Expr map = tensor_map(destination, box, integer(piece.rows), placed.storage);
   const std::vector<Expr> corner = tma_corner(box, out);
   const auto send = [&](const Expr& number, Block& body) {
     const Expr first = number * piece.registers;

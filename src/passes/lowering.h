@@ -129,7 +129,9 @@ class Lowering {
   bool producer_stays_whole() const;
   void as_one_producer(Block& out, const std::function<void(Block&)>& body);
   void split_roles(const Roles& roles, Block& out);
-  Expr tensor_map(const Access& access, const Box& box, int rows, const Storage& storage);
+  Expr tensor_map(const Access& access, const Box& box, const Expr& rows, const Storage& storage);
+  int box_rows(const TensorInfo& tile) const;
+  void clip_boxes(const Block& producer);
   std::vector<Expr> tma_corner(const Box& box, Block& out);
   void tma_load(const Store& store, Block& out);
   void tma_store(const Store& store, const Layout& layout, Block& out);
@@ -152,8 +154,9 @@ class Lowering {
   bool deals_runs_ = false, has_tma_stores_ = false;
   int partners_ = schedule_.cluster_axis ? 1 : launch_.cluster;  // blocks that go round their rings together
   bool is_producing_ = false;                                    // within the producers' role
-  Tensors copied_by_producers_;                                  // with cp.async, by all of their threads
-  Tensors read_by_threads_, read_by_products_;                   // the products being asynchronous
+  std::unordered_map<Tensor, Expr> box_heights_;  // of the tiles whose boxes may be shorter than they are
+  Tensors copied_by_producers_;                   // with cp.async, by all of their threads
+  Tensors read_by_threads_, read_by_products_;    // the products being asynchronous
   Symbols read_, protected_;
   Symbols operands_;        // that asynchronous products read from registers
   Symbols changed_, sums_;  // variables that are written again, and what Products add to

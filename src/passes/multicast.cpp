@@ -15,7 +15,6 @@
 namespace tilec {
 namespace {
 
-constexpr int kLineBytes = 128;
 constexpr int kLeastRows = 16;  // that halve into whole repeats of a swizzle
 
 /// Whether every run makes the same copies in the same order.
@@ -32,23 +31,6 @@ bool runs_are_alike(const Block& run, const Facts& facts) {
     }
   });
   return are_alike;
-}
-
-/// Rows that straddle cache lines take twice the requests, and the cache then limits a product's speed.
-bool straddles_lines(const Block& run, Bounds& bounds) {
-  bool straddles = false;
-  each_stmt(run, [&](const Stmt& stmt) {
-    if (!is_tma_load(stmt)) return;
-    const Access source = Access::of(stmt.as<Store>()->value);
-    const Box box = *box_of(source, bounds);
-    const int per_line = kLineBytes / bytes_of(source.tensor->type);
-    for (size_t i = 1; i < box.dimensions.size(); ++i) {
-      const Expr stride = ref(source.tensor->strides[box.dimensions[i]]);
-      straddles |= box.along[i] && box.along[0]->size % per_line == 0 &&
-                   !bounds.facts().likely(equals(stride % per_line, integer(0)));
-    }
-  });
-  return straddles;
 }
 
 void compare_with_partner(Block& block, Substitution& partners) {
@@ -75,16 +57,13 @@ void compare_with_partner(Block& block, Substitution& partners) {
 }  // namespace
 
 void multicast_loads(Kernel& kernel, const Context& context) {
-  Bounds bounds(context.facts, kernel);
   each_launch(kernel, [&](Launch& launch) {
     auto* roles = launch.body.empty() ? nullptr : launch.body.back().as<Roles>();
     auto* runs = roles != nullptr && roles->producer.size() == 1 ? roles->producer[0].as<Loop>() : nullptr;
-    if (context.target.max_cluster < 2 || runs == nullptr || !runs->deals_runs ||
+    if (context.schedule.at(launch.number).pairs != true || runs == nullptr || !runs->deals_runs ||
         !same(runs->from, ref(launch.block)) || !runs_are_alike(runs->body, context.facts)) {
       return;
     }
-    const std::optional<bool>& is_pinned = context.schedule.at(launch.number).pairs;
-    if (!(is_pinned ? *is_pinned : straddles_lines(runs->body, bounds))) return;
     const Expr are_even = both(equals(runs->to % 2, integer(0)), equals(runs->step % 2, integer(0)));
     if (!context.facts.holds_of_size(are_even)) return;
 

@@ -12,6 +12,8 @@ struct Split {
   Expr span, parts;  // on the host: each part's length, and how many cover the axis
   bool in_cluster;
   Axis scattered = nullptr;  // in a cluster, if not null: each block finishes its own share of this axis's run
+  int64_t grain = 1;         // that each part's start is a multiple of
+  Axes held = {};            // that some launch must hold, and so no knob may cut
   Symbol part = make_symbol("part", Scalar::index);  // a block's own
   Axis all_parts = make_axis("parts");
 };

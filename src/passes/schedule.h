@@ -8,11 +8,12 @@
 namespace tilec {
 
 struct AxisSchedule {
-  int64_t tile = 1;              // the length of a run; of a held axis, the most that it can be
-  int size = 1;                  // the elements kept for a run: the length, rounded up to what threads can share
-  bool held = false;             // a whole axis that is in registers all at once
-  bool may_start_early = false;  // a sweep may begin at the 16-byte boundary before its range
-  bool ends_whole = false;       // the last run starts early enough to be whole, and repeats some of the one before
+  int64_t tile = 1;               // the length of a run; of a held axis, the most that it can be
+  int size = 1;                   // the elements kept for a run: the length, rounded up to what threads can share
+  bool held = false;              // a whole axis that is in registers all at once
+  bool may_start_early = false;   // a sweep may begin at the 16-byte boundary before its range
+  bool ends_whole = false;        // the last run starts early enough to be whole, and repeats some of the one before
+  bool ignores_overhang = false;  // see AxisInfo
   int64_t kept = 0;  // of a looped one: if not 0, its greatest length, and what its sweeps share waits in shared memory
 };
 
@@ -33,7 +34,7 @@ struct BlockSchedule {
   Axis cluster_axis;                          // a reduction over it combines what each block of the cluster has
   Symbol cluster_rank;                        // the block's own place along that axis
   Axis scattered;                             // after which each block goes on with its own share of this axis's run
-  std::optional<bool> pairs;  // whether neighbouring blocks share loads; unset: where that is known to pay
+  std::optional<bool> pairs;                  // whether neighbouring blocks share loads
   int stages = 1;
   int warps = 4;
   bool specialize = false;

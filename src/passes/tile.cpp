@@ -99,8 +99,8 @@ class Tiler {
   /// Null for an axis of one element.
   Axis sized(const Axis& axis) {
     const auto [entry, is_new] = sized_.try_emplace(axis);
-    const int size = schedule_.axes.at(axis).size;
-    if (is_new && size > 1) entry->second = make_axis(axis->name, axis->where, size);
+    const AxisSchedule& own = schedule_.axes.at(axis);
+    if (is_new && own.size > 1) entry->second = make_axis(axis->name, axis->where, own.size, own.ignores_overhang);
     return entry->second;
   }
 

@@ -63,10 +63,14 @@ double Pricer::distinct_bytes(const MemoryTask& move, double most_elements) cons
 }
 
 /// A cluster lies in one part of a card, whose cores are no multiple of four.
-double Pricer::usable_cores() const { return target_.cores * (tiling_.in_cluster && tiling_.parts > 2 ? 0.9 : 1); }
+double Pricer::usable_cores() const { return target_.cores * (tiling_.in_cluster && tiling_.parts > 2 ? 0.91 : 1); }
 
 Needs needs_of(const Workload& work, const Tiling& tiling, const Target& target) {
   return (work.products.empty() ? needs_of_stream : needs_of_products)(work, tiling, target);
+}
+
+double runs_of(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target) {
+  return Pricer(work, lengths, tiling, target).runs();
 }
 
 Estimate estimate(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target) {

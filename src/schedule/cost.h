@@ -48,6 +48,8 @@ struct Needs {
 
 Needs needs_of(const Workload& work, const Tiling& tiling, const Target& target);
 
+double runs_of(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target);
+
 Estimate estimate(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target);
 
 }  // namespace tilec

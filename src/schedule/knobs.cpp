@@ -140,7 +140,6 @@ void Planner::pin(const Knob& knob, const Parallel& parallel) {
         throw Error(knob.where, "'{}' cannot be {}", spelling(knob), knob.number)
             .note(use.axis->where, "the kernel asks for runs of {}", use.given_tile);
       }
-      if (use.obstacle && made_by_) return;  // the size is from an earlier launch, which did not have to hold the axis
       if (use.obstacle) {
         throw Error(knob.where, "'{}' cannot be cut into tiles", knob.subject)
             .note(use.obstacle->where, "it {}", use.obstacle->reason);

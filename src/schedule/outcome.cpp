@@ -46,10 +46,13 @@ const char* word_for(Via via) { return via == Via::tma ? "tma" : via == Via::asy
 
 }  // namespace
 
+bool Planner::takes_no_knobs(const AxisUse& use) const {
+  return made_by_ && (use.axis == made_by_->all_parts || contains(made_by_->held, use.axis));
+}
+
 bool Planner::has_loop(const std::string& name) const {
   return std::ranges::count(survey_.loops, name) != 0 && std::ranges::none_of(survey_.axes, [&](const AxisUse& use) {
-           return use.axis->name == name &&
-                  (schedule_.axes.at(use.axis).held || (made_by_ && use.axis == made_by_->all_parts));
+           return use.axis->name == name && (schedule_.axes.at(use.axis).held || takes_no_knobs(use));
          });
 }
 
@@ -96,7 +99,7 @@ std::string Planner::to_string(int number) const {
   for (const AxisUse& use : survey_.axes) {
     const std::string& name = use.axis->name;
     const AxisSchedule& axis = schedule_.axes.at(use.axis);
-    if (made_by_ && use.axis == made_by_->all_parts) continue;
+    if (takes_no_knobs(use)) continue;
     if (const auto& split = made_by_ ? made_by_ : wanted_split_; split && use.axis == split->axis) {
       const std::optional<int64_t> parts = integer_value(split->parts);
       add(name + (split->in_cluster ? ".cluster"
@@ -151,7 +154,7 @@ std::vector<Knob> Planner::sizes_to_share() const {
   knobs.push_back({.name = "warps", .number = schedule_.warps});
   for (const AxisUse& use : survey_.axes) {
     const AxisSchedule& axis = schedule_.axes.at(use.axis);
-    if (use.axis == made_by_->all_parts) continue;
+    if (takes_no_knobs(use)) continue;
     if (is_held_by_choice(use)) knobs.push_back({.subject = use.axis->name, .name = "place", .words = {"registers"}});
     if (use.given_tile == 0 && !axis.held)
       knobs.push_back({.subject = use.axis->name, .name = "tile", .number = axis.tile});

@@ -13,6 +13,7 @@ constexpr int kMostElementsPerThread = 32;  // before a held axis gets more warp
 constexpr int kKeptBytesPerThread = 256;
 constexpr double kBriefSeconds = 60e-6;  // of a launch for which half a microsecond matters
 constexpr double kCachedElements = 4e6;
+constexpr int kFewRuns = 4;
 constexpr int kMostSpilledRegisters = 1024;
 
 int64_t round_up_to_power(int64_t value) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value))); }
@@ -94,7 +95,10 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
   if (is_transpose() && !repacks() && !is_pinned("order") && !is_pinned("group") && is_likely_larger(kCachedElements))
     walk_along_stores();
   for (const AxisUse& use : survey_.axes) {
+    if (wanted_split_ && use.obstacle) wanted_split_->held.push_back(use.axis);
     of(use).ends_whole = gains_from_ending_whole(use) && may_repeat_elements(parallel, use.axis, facts_);
+    // With more runs than this, few hang over the end, and their boxes are not worth shortening.
+    of(use).ignores_overhang = use.may_ignore_overhang() && facts_.peek(use.length) <= kFewRuns * of(use).tile;
     of(use).may_start_early = use.kind == AxisUse::Kind::whole && survey_.dots.empty() && of(use).tile >= 256;
   }
 }
@@ -284,13 +288,17 @@ void Planner::grow(const Parallel& parallel) {
   });
   const bool is_ragged =
       std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) { return splits_sectors(use); });
+  // With no loop or reduction to share out, further vectors for a thread only make the last wave longer.
+  const bool only_maps = survey_.loops.empty() && std::ranges::none_of(survey_.axes, [](const AxisUse& use) {
+                           return use.is_misaligned || use.least_tile > 1;
+                         });
   const int64_t budget = is_transpose() ? threads * std::min((is_ragged && !takes_squares() ? 2
                                                               : repacks() && threads > 256  ? 8
                                                                                             : 4) *
                                                                  kBytesPerThread / survey_.narrowest_bytes,
                                                              64)
                                         : threads * std::min(kBytesPerThread / survey_.narrowest_bytes, 16) /
-                                              (is_kept || survey_.loads > 4 ? 2 : 1);
+                                              (is_kept || only_maps || survey_.loads > 4 ? 2 : 1);
   // Where a split can fill the card, runs need not be cut thin to do it.
   const bool can_split = std::any_of(survey_.axes.begin(), survey_.axes.end(), [&](const AxisUse& use) {
     return may_split(use, parallel) && is_likely_longer(use, 512);
@@ -309,9 +317,9 @@ void Planner::grow(const Parallel& parallel) {
     if (use.is_in_dot() || use.is_beside || contains(settled_, use.axis) || !is_adjustable(use) ||
         !is_likely_longer(use, tile))
       return false;
-    // Shifting costs as much for elements past the end as for those before it.
-    if (use.is_misaligned && use.kind == AxisUse::Kind::parallel && survey_.axes.size() > 1 &&
-        tile * use.contiguous_bytes >= 128 && !is_transpose() &&
+    // Shifts and arithmetic cost as much for elements past the end as for those before it.
+    if ((use.is_misaligned || (only_maps && !is_flattened_)) && use.kind == AxisUse::Kind::parallel &&
+        survey_.axes.size() > 1 && tile * use.contiguous_bytes >= 128 && !is_transpose() &&
         facts_.likely(less(cdiv(use.length, integer(tile)) * 8, cdiv(use.length, integer(2 * tile)) * 15)))
       return false;
     std::unordered_map<Axis, AxisSchedule> before{{use.axis, of(use)}};

@@ -63,14 +63,17 @@ class Planner {
   Workload workload(const Parallel& parallel);
   Tiling tiling() const;
   Lengths exact_lengths() const;
+  Lengths rounded_lengths();
   bool is_exact_in_any_tiles(const Parallel& parallel);
   bool takes_three_steps(const AxisUse& use) const;
+  int decoded_depth(const AxisUse& use);
   std::vector<int> tile_options(const AxisUse& use, double length, bool is_exact);
+  std::vector<Tiling> pairing_options() const;
   std::vector<Tiling> split_options(const Parallel& parallel);
-  double fit_stages(Tiling& tiling, const Needs& needs) const;
+  double fit_stages(Tiling& tiling, const Needs& needs, double runs) const;
   std::vector<Candidate> ranking(const Lengths& lengths, const std::vector<Tiling>& splits);
   void apply(const Tiling& tiling);
-  void guard_fitted_lengths();
+  void guard_fitted_lengths(const std::vector<Tiling>& pairings);
   void size_dots(const Parallel& parallel);
   bool take_smaller_tiling(Lack lack, int64_t excess);
 
@@ -100,6 +103,7 @@ class Planner {
   void pin_place(const Knob& knob);
 
   // outcome.cpp
+  bool takes_no_knobs(const AxisUse& use) const;
   bool has_loop(const std::string& name) const;
   int stages_of(const std::string& loop) const;
   std::vector<std::string> with_walked_first(std::vector<std::string> order) const;

@@ -14,9 +14,11 @@ double contended(std::initializer_list<double> times, double apart);
 
 /// Counts a launch's runs, and the trips of its loops.
 class Pricer {
- protected:
+ public:
   Pricer(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target);
+  double runs() const { return result_.runs; }
 
+ protected:
   /// Of a split axis, one block's part.
   double length_of(size_t axis) const;
   /// How many times a run does a task.

@@ -16,43 +16,63 @@ namespace tilec {
 namespace {
 
 // Fitted on an H100, together with its Rates.
-constexpr double kUnitsApart = 6.1;          // how little a core's units delay each other: see `contended`
-constexpr double kMemoryApart = 2.7;         // and the cores and memory
-constexpr double kTripGap = 85;              // in which one group of warps leaves the matrix units idle
-constexpr double kCovering = 0.7;            // of the other groups' products, that fill it
-constexpr double kCoveredGap = 4.2;          // that each trip loses all the same
-constexpr double kChainedGap = 47;           // likewise, where one product feeds another
-constexpr double kRunStart = 200;            // for each run
-constexpr double kChainedStart = 860;        // likewise
-constexpr double kEdgeArithmetic = 0.8;      // outside the loops, against its price within them
+// How little things that work side by side delay each other: see `contended`.
+constexpr double kUnitsApart = 3.8;    // a core's units
+constexpr double kMemoryApart = 3.6;   // the cores and memory
+constexpr double kDecodedApart = 1.9;  // likewise, where the cores decode an operand
+// Waits:
+constexpr double kTripGap = 80;           // in which one group of warps leaves the matrix units idle
+constexpr double kCovering = 0.73;        // of the other groups' products, that fill it
+constexpr double kCoveredGap = 3.8;       // that each trip loses all the same
+constexpr double kChainedGap = 130;       // likewise, where one product feeds another
+constexpr double kRunStart = 210;         // for each run
+constexpr double kChainedStart = 150;     // likewise
+constexpr double kEnds = 0.29;            // trips that a core's pipeline takes to fill and drain
+constexpr double kChainedEnds = 1.18;     // likewise
+constexpr double kChainedRunEnds = 0.75;  // and further in each run
+constexpr double kRefilling = 0.51;       // of the time to fetch a stage, which adds to its latency
+constexpr double kUnevenTail = 0.36;      // of a run, where runs differ in length
+constexpr double kGuessedTail = 1.03;     // runs, where only the device can count them
+// Arithmetic:
+constexpr double kEdgeArithmetic = 0.6;      // outside the loops, against its price within them
+constexpr double kDecoding = 0.27;           // likewise, as decoding works on pairs
 constexpr double kExposedArithmetic = 0.29;  // the part that does not hide under products; twice that with one group
 constexpr double kArithmeticInTurn = 0.48;   // likewise, with too few registers to overlap them
-constexpr double kCrowdedExposure = 0.1;     // of either, with four groups
+constexpr double kCrowdedExposure = 0.16;    // of either, with four groups
+constexpr double kWithoutOverlap = 0.034;    // of the products' time, with too few registers to put stores off
 constexpr double kExposedFragments = 0.5;    // of the time to read the operands of synchronous products
-constexpr double kRefilling = 0.9;           // of the time to fetch a stage, which adds to its latency
-constexpr double kDriftedCache = 0.95;       // its speed, once blocks no longer ask for the same lines at once
-constexpr double kStraddling = 1.4;          // further requests, for rows that straddle lines
-constexpr double kPairedStraddling = 0.19;   // of those, where a pair of blocks shares them
-constexpr double kPairedShare = 0.82;        // of its requests, likewise
-constexpr double kNarrowLoads = 1;           // the cost of each further request for a line
-constexpr double kScatteredLoads = 4;        // times their bytes
-constexpr double kNarrowStores = 0.26;       // likewise
-constexpr double kMissingRows = 4;           // for each line that TMA fills past a tensor's end
-constexpr double kFillingShared = 0.21;      // of the time to read a tile, to write it
-constexpr double kExposedEdge = 0.46;        // of the loads before a loop
-constexpr double kExposedStores = 0.35;      // of each run's
-constexpr double kStoresInTurn = 0.54;       // likewise, with too few registers to put them off
-constexpr double kLastStores = 0.23;         // and further of the last one's
-constexpr double kStoresToMemory = 0.33;     // that leave the cache while the launch lasts
-constexpr double kIdleCores = 0.14;       // of memory's time, in proportion to the cores that the last wave leaves idle
-constexpr double kUnevenTail = 0.96;      // of a run, where runs differ in length
-constexpr double kPairing = 250;          // once
-constexpr double kTrading = 680;          // the least that a cluster takes to combine its sums
-constexpr double kTradingGrowth = 0.035;  // of that, for each block past two
-constexpr double kMerging = 2700;         // the least for the further launch of a split through scratch
+// Loads:
+constexpr double kMostBrought = 170;           // bytes that TMA can bring one core, however idle the others are
+constexpr double kDriftedCache = 0.954;        // its speed, once blocks no longer ask for the same lines at once
+constexpr double kStraddling = 0.78;           // further requests, for each row that straddles lines
+constexpr double kSplitSectors = 1.16;         // and further, if rows start inside sectors
+constexpr double kSplitSectorsBrought = 1.12;  // which slows TMA by as much
+constexpr double kPairedStraddling = 0.16;     // of those requests, where a pair of blocks shares them
+constexpr double kNarrowLoads = 1.03;          // the cost of each further request for a line
+constexpr double kScatteredLoads = 4;          // times their bytes
+constexpr double kMissingRows = 3;             // for each line that TMA fills past a tensor's end
+constexpr double kFillingShared = 0.26;        // of the time to read a tile, to write it
+constexpr double kExposedEdge = 0.39;          // of the loads before a loop
+// Stores:
+constexpr double kNarrowStores = 0.37;    // the cost of each further request for a line
+constexpr double kExposedStores = 0.27;   // of each run's
+constexpr double kStoresInTurn = 0.43;    // likewise, with too few registers to put them off
+constexpr double kLastStores = 0.11;      // and further of the last one's
+constexpr double kStoresToMemory = 0.35;  // that leave the cache while the launch lasts
+// Shares that are added to memory's time:
+constexpr double kRereading = 0.27;        // for what both halves of the cache must hold
+constexpr double kSplitRereading = 0.51;   // and further in a split, whose readers are out of step
+constexpr double kStraddledMemory = 0.17;  // for rows that straddle lines
+constexpr double kIdleCores = 0.67;        // times the square of the share of the cores that stand idle
+constexpr double kMemoryTail = 0.035;      // of the last wave, as memory serves some cores before others
+// Sharing between blocks:
+constexpr double kPairing = 350;         // once
+constexpr double kTrading = 200;         // the least that a cluster takes to combine its sums
+constexpr double kTradingGrowth = 0.11;  // of that, for each block past two
+constexpr double kTradedSums = 0.804;    // of the time to store as many bytes
+constexpr double kFurtherWave = 1600;    // of clusters
+constexpr double kMerging = 2700;        // the least for the further launch of a split through scratch
 // End of the fitted constants.
-
-constexpr double kMostBrought = 140;  // bytes that TMA can bring one core, however idle the others are
 
 constexpr int kStagingBytesPerWarp = 4096;
 constexpr int kRowsPerWarp = 16;          // of any matrix instruction, at the least
@@ -102,7 +122,7 @@ class ProductPricer : Pricer {
   ProductPricer(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target)
       : Pricer(work, lengths, tiling, target) {
     needs_ = needs_of_products(work, tiling, target);
-    const bool straddles = std::ranges::any_of(work.moves, &MemoryTask::straddles_lines);
+    const bool straddles = std::ranges::any_of(work.moves, [](const MemoryTask& move) { return move.straddling != 0; });
     pairs_ = tiling.persistent && target.max_cluster > 1 && std::fmod(result_.runs, 2) == 0 &&
              tiling.pairs.value_or(straddles);
     for (const ProductTask& product : work.products) add(product);
@@ -110,52 +130,45 @@ class ProductPricer : Pricer {
       part_of(task).arithmetic += count(task) * elements(task, tiling) * task.operations / rates_.operations;
     for (size_t i = 0; i < work.moves.size(); ++i) add(work.moves[i], lengths.most_elements[i]);
     edge_.arithmetic *= kEdgeArithmetic;
+    if (decodes_) loop_.arithmetic *= kDecoding;
     if (tiling.in_cluster) edge_.arithmetic /= tiling.parts, edge_.storing /= tiling.parts;
   }
 
   Estimate price() {
     const double cores = usable_cores();
     const double each = result_.runs / cores;
-    const double queued = longest_ > 1 ? std::max(each + kUnevenTail, longest_) : std::ceil(each);
+    const double queued = queued_runs(each);
     const int resident = resident_blocks();
     result_.waves = each / resident;
     result_.blocks_per_core = static_cast<int>(std::min<double>(resident, std::ceil(each)));
 
-    const bool is_chained = std::ranges::any_of(work_.products, [](const ProductTask& product) {
-      return product.has_computed_rows && !product.has_decoded_rows;
-    });
-    // Groups of warps that take turns fill each other's waits. A barrier in each trip holds a block's groups in step.
-    const bool is_in_step = is_chained && !tiling_.specialize && target_.matrix_loads;
-    const double turns = std::max(result_.blocks_per_core * (is_in_step ? 1 : tiling_.warps / 4.0), 1.0);
-    const double exposed = needs_.is_asynchronous && needs_.overlaps() ? kExposedArithmetic : kArithmeticInTurn;
-    const double alone = turns < 2 ? 2 : is_chained && tiling_.warps > 8 ? kCrowdedExposure : 1;
-    const double computing = std::max(loop_.matrix, loop_.arithmetic) +
-                             std::min(loop_.matrix, loop_.arithmetic) * std::min(exposed * alone, 1.0) +
-                             (needs_.is_asynchronous ? 0 : loop_.shared * kExposedFragments) +
-                             std::max(loop_.trips * kTripGap - loop_.matrix * (1 - 1 / turns) * kCovering, 0.0) +
-                             loop_.trips * (is_chained ? kChainedGap : kCoveredGap);
     const double cache = rates_.cache_bytes * (result_.waves > 1 ? kDriftedCache : 1) / std::min(result_.runs, cores);
     const double fetching = contended({loop_.fetching, loop_.requested / cache}, kUnitsApart);
     const double latency = rates_.latency / result_.blocks_per_core;
     const double waiting = (loop_.trips * latency + fetching * kRefilling) / std::max(tiling_.stages - 1, 1);
-    const double starting = (tiling_.persistent ? 0 : latency) +
-                            (is_chained ? kChainedStart : kRunStart) / result_.blocks_per_core + edge_.matrix +
-                            edge_.fetching * kExposedEdge;
-    const double looping = contended({contended({computing, loop_.shared, fetching, waiting}, kUnitsApart),
+    // Blocks that share a core wait together.
+    const double waits = std::ceil(queued / result_.blocks_per_core) / std::ceil(queued);
+    const double starting =
+        waits * ((tiling_.persistent ? 0 : rates_.latency) + (is_chained_ ? kChainedStart : kRunStart) + trading()) +
+        edge_.matrix + edge_.fetching * kExposedEdge;
+    const double looping = contended({contended({computing(), loop_.shared, fetching, waiting}, kUnitsApart),
                                       tiling_.specialize ? loop_.brought / kMostBrought : 0},
                                      2 * kUnitsApart);
-    const double run = contended({looping + starting + edge_.arithmetic +
-                                      edge_.storing * (needs_.overlaps() ? kExposedStores : kStoresInTurn) + trading(),
-                                  edge_.storing + edge_.fetching},
-                                 kUnitsApart);
+    const double ends =
+        (is_chained_ ? kChainedEnds / queued + kChainedRunEnds : kEnds / queued) / std::max(loop_.trips, 1.0);
+    const double storing = edge_.storing * (needs_.overlaps() ? kExposedStores : kStoresInTurn);
+    const double run = contended(
+        {looping * (1 + ends) + starting + edge_.arithmetic + storing, edge_.storing + edge_.fetching}, kUnitsApart);
 
-    const double moving = (result_.bytes - cached_stores_) / rates_.memory_bytes *
-                          (1 + kIdleCores * (1 - each / std::ceil(each)) / std::ceil(each));
-    const double last = edge_.storing * kLastStores;
+    const double idle = 1 - each / std::ceil(each);
+    const double moving =
+        felt_bytes_ / rates_.memory_bytes * (1 + kIdleCores * idle * idle) * (1 + kMemoryTail / std::ceil(each));
+    const double further = tiling_.in_cluster ? kFurtherWave * (std::ceil(result_.waves) - 1) : 0;
     const double fixed =
         rates_.launch + (tiling_.persistent ? rates_.latency : 0) + (pairs_ ? kPairing : 0) + merging();
-    result_.seconds =
-        1e-9 * (fixed + last + contended({queued * run, moving + edge_.arithmetic + trading()}, kMemoryApart));
+    const double busy = contended({queued * run, moving + further + edge_.arithmetic + trading()},
+                                  decodes_ ? kDecodedApart : kMemoryApart);
+    result_.seconds = 1e-9 * (fixed + edge_.storing * kLastStores + busy);
 
     using enum Estimate::Bound;
     result_.bound =
@@ -171,6 +184,28 @@ class ProductPricer : Pricer {
   }
 
  private:
+  /// On the busiest core.
+  double queued_runs(double each) const {
+    if (longest_ > 1) return std::max(each + kUnevenTail, longest_);
+    const bool is_guessed = std::ranges::any_of(work_.extents, [](const auto& e) { return e.is_parallel && e.varies; });
+    return is_guessed ? std::max(each + kGuessedTail, 1.0) : std::ceil(each);
+  }
+
+  /// One run's loops, on the matrix units and the lanes.
+  double computing() const {
+    // Groups of warps that take turns fill each other's waits. A barrier in each trip holds a block's groups in step.
+    const bool is_in_step = is_chained_ && !tiling_.specialize && target_.matrix_loads;
+    const double turns = std::max(result_.blocks_per_core * (is_in_step ? 1 : tiling_.warps / 4.0), 1.0);
+    const double exposed = needs_.is_asynchronous && needs_.overlaps() ? kExposedArithmetic : kArithmeticInTurn;
+    const double alone = turns < 2 ? 2 : is_chained_ && tiling_.warps > 8 ? kCrowdedExposure : 1;
+    const bool stores_in_turn = needs_.is_asynchronous && !is_chained_ && !needs_.overlaps();
+    return std::max(loop_.matrix, loop_.arithmetic) * (stores_in_turn ? 1 + kWithoutOverlap : 1) +
+           std::min(loop_.matrix, loop_.arithmetic) * std::min(exposed * alone, 1.0) +
+           (needs_.is_asynchronous ? 0 : loop_.shared * kExposedFragments) +
+           std::max(loop_.trips * kTripGap - loop_.matrix * (1 - 1 / turns) * kCovering, 0.0) +
+           loop_.trips * (is_chained_ ? kChainedGap : kCoveredGap);
+  }
+
   Busy& part_of(const Task& task) { return task.loops.empty() ? edge_ : loop_; }
 
   void add(const ProductTask& product) {
@@ -194,6 +229,8 @@ class ProductPricer : Pricer {
       read = 2 * std::sqrt(sides.area() * tiling_.warps * target_.lanes);
     }
     if (needs_.passes_rows) rate /= 2;
+    decodes_ |= product.has_decoded_rows;
+    is_chained_ |= product.has_computed_rows && !product.has_decoded_rows;
     Busy& busy = part_of(product);
     (instruction != nullptr ? busy.matrix : busy.arithmetic) += products / rate;
     busy.shared += products / sides.area() * read * bytes / rates_.shared_bytes;
@@ -212,12 +249,15 @@ class ProductPricer : Pricer {
   }
 
   void add(const MemoryTask& move, double most_elements) {
-    double sharers = 1;  // runs that meet the same elements
-    double missing = 0;
+    double sharers = 1;               // runs that meet the same elements
+    double missing = 0, present = 1;  // shares of the tile: that TMA fills with zeros, and that it writes at all
     bool is_paired = false;
     for (size_t axis = 0; axis < tiling_.sizes.size() && work_.extents[axis].is_parallel; ++axis) {
       if (std::ranges::count(move.axes, axis) != 0) {
-        missing = std::max(missing, 1 - lengths_.axes[axis] / tiling_.sizes[axis]);
+        const double filled = std::min(lengths_.axes[axis] / tiling_.sizes[axis], 1.0);
+        const bool is_clipped = tiling_.specialize && work_.uses[axis].may_ignore_overhang() && move.contiguous != axis;
+        if (is_clipped && move.is_operand) present *= filled;
+        if (!is_clipped) missing = std::max(missing, 1 - filled);
         continue;
       }
       sharers *= trips_[axis];
@@ -227,14 +267,16 @@ class ProductPricer : Pricer {
     // What a trip of products loads across its rows, such as their scales, takes a request for each word.
     const bool is_scattered = !move.contiguous && !move.is_operand && !move.writes && !move.loops.empty();
     const double bytes =
-        count(move) * elements(move, tiling_) * move.element_bytes * (is_scattered ? kScatteredLoads : 1);
+        count(move) * elements(move, tiling_) * present * move.element_bytes * (is_scattered ? kScatteredLoads : 1);
     if (move.writes) {
       busy.storing += bytes * (1 + kNarrowStores * narrowness(move)) / rates_.stored_bytes;
     } else {
-      const double straddling = move.straddles_lines ? kStraddling * (is_paired ? kPairedStraddling : 1) : 0;
+      const bool splits_sectors = move.straddling > 1 - 1.0 * kSectorBytes / kLineBytes;
+      const double straddling =
+          (move.straddling * kStraddling + (splits_sectors ? kSplitSectors : 0)) * (is_paired ? kPairedStraddling : 1);
       const double requested = bytes * (1 + kNarrowLoads * narrowness(move)) * (1 + straddling);
-      busy.requested += requested * (is_paired ? kPairedShare : 1);
-      busy.brought += bytes;
+      busy.requested += requested;
+      busy.brought += bytes * (1 + (splits_sectors ? kSplitSectorsBrought : 0));
       busy.fetching += requested / rates_.fetched_bytes;
       if (tiling_.specialize) busy.fetching += bytes * missing * kMissingRows / kLineBytes;
       if (move.is_operand) busy.shared += bytes * kFillingShared / rates_.shared_bytes;
@@ -242,8 +284,12 @@ class ProductPricer : Pricer {
     }
     const double total = distinct_bytes(move, most_elements);
     const bool is_read_once = move.writes || move.varies_with_scalars || total < rates_.cache_size / 4;
-    result_.bytes += is_read_once ? total : total * std::max(sharers / kBandHeight, 1.0);
-    if (move.writes) cached_stores_ += total * (1 - kStoresToMemory);
+    const double moved = is_read_once ? total : total * std::max(sharers / kBandHeight, 1.0);
+    const double in_both_halves = 1 - std::exp2(1 - std::max(sharers / (is_paired ? 2 : 1), 1.0));
+    const double lost =
+        in_both_halves * (kRereading + (tiling_.parts > 1 ? kSplitRereading : 0)) + move.straddling * kStraddledMemory;
+    result_.bytes += moved;
+    felt_bytes_ += move.writes ? total * kStoresToMemory : moved + total * lost;
   }
 
   double sum_bytes() const {
@@ -254,7 +300,7 @@ class ProductPricer : Pricer {
 
   double trading() const {
     if (!tiling_.in_cluster) return 0;
-    return kTrading * (1 + kTradingGrowth * (tiling_.parts - 2)) + sum_bytes() / rates_.stored_bytes;
+    return kTrading * (1 + kTradingGrowth * (tiling_.parts - 2)) + kTradedSums * sum_bytes() / rates_.stored_bytes;
   }
 
   double merging() const {
@@ -271,9 +317,10 @@ class ProductPricer : Pricer {
     return std::max(std::min({by_memory, by_registers, kThreadsPerCore / threads}), 1);
   }
 
-  double cached_stores_ = 0;  // bytes that stay in the cache until later
-  bool pairs_ = false;
-  Busy loop_, edge_;  // within a run's loops, and before and after them
+  double felt_bytes_ = 0;  // as memory feels them
+  bool pairs_ = false, decodes_ = false;
+  bool is_chained_ = false;  // one product feeds another
+  Busy loop_, edge_;         // within a run's loops, and before and after them
 };
 
 }  // namespace

@@ -14,14 +14,16 @@ namespace tilec {
 namespace {
 
 constexpr int kUsualSide = 128, kLongestSide = 256;
-constexpr double kAsGood = 1.03;       // times the best time
-constexpr size_t kMostTilings = 4096;  // before they are judged
-constexpr int kDecodedDepth = 512;     // whose decoding hides the waits of a trip
-constexpr int kSplitDepth = 512;       // the least that is worth sharing
-constexpr int kFewSumsPerCore = 7936;  // with more than these, tiles alone can fill the card
-constexpr double kManyWaves = 12;      // after which the last one hardly matters
-constexpr int kStepsPerDoubling = 2;   // of a rounded length
-constexpr int64_t kAlikeWithin = 4;    // times a length, a fitted tiling is good enough for one launch
+constexpr double kAsGood = 1.03;        // times the best time
+constexpr size_t kMostTilings = 4096;   // before they are judged
+constexpr int kDecodedDepth = 512;      // whose decoding hides the waits of a trip
+constexpr int kMostDecodingBlocks = 4;  // on a core
+constexpr int kSplitDepth = 512;        // the least that is worth sharing
+constexpr int kGreatDepth = 4096;       // beside which even large tiles' sums are quick to trade
+constexpr int kFewSumsPerCore = 7936;   // with more than these, tiles alone can fill the card
+constexpr double kManyWaves = 12;       // after which the last one hardly matters
+constexpr int kStepsPerDoubling = 2;    // of a rounded length
+constexpr int64_t kAlikeWithin = 4;     // times a length, a fitted tiling is good enough for one launch
 
 }  // namespace
 
@@ -60,6 +62,16 @@ Lengths Planner::exact_lengths() const {
   return work_->lengths([&](const Expr& length, int64_t) { return std::max<int64_t>(facts_.peek(length), 1); });
 }
 
+/// The first axis mostly counts tokens, and changes from call to call, while the others are a layer's own and can go in
+/// short steps at no cost in variants. Attention's keys change too.
+Lengths Planner::rounded_lengths() {
+  return work_->lengths([&](const Expr& length, int64_t floor) {
+    const bool is_first = work_->extents.empty() || same(length, work_->extents[0].length);
+    const bool may_change = is_first || (!is_exact_ && !survey_.dots.empty());
+    return facts_.rounded(length, floor, !may_change ? 2 * kStepsPerDoubling : is_exact_ ? 1 : kStepsPerDoubling);
+  });
+}
+
 Estimate Planner::estimate() const {
   Tiling built = tiling();
   if (outcome_ && !outcome_->has_producers) built.specialize = false;
@@ -94,6 +106,15 @@ bool Planner::takes_three_steps(const AxisUse& use) const {
          use.kind == AxisUse::Kind::serial && use.instruction_depth == kMatrixSide && followers_.empty();
 }
 
+/// The longest tile that divides the depth. A ragged last trip would need masks, and registers for them, all through
+/// its decoding.
+int Planner::decoded_depth(const AxisUse& use) {
+  int depth = schedule_.specialize ? kDecodedDepth : kSplitGrain;
+  if (made_by_ && use.axis == made_by_->axis) return std::clamp<int>(made_by_->grain, kSplitGrain, depth);
+  while (depth > kSplitGrain && !facts_.likely(equals(use.length % depth, integer(0)))) depth /= 2;
+  return depth;
+}
+
 std::vector<int> Planner::tile_options(const AxisUse& use, double length, bool is_exact) {
   if (!use.is_in_dot() || !is_adjustable(use)) return {of(use).size};
   const bool is_asynchronous = std::ranges::any_of(work_->products, [](const ProductTask& product) {
@@ -105,13 +126,16 @@ std::vector<int> Planner::tile_options(const AxisUse& use, double length, bool i
   });
   const bool is_even =
       !is_asynchronous || (use.is_divided && !truncates) || (made_by_ && use.axis == made_by_->scattered);
-  // Promoted sums have no room for the next power of two, and their scales are mostly shared by 64 or more.
-  const int step = std::max<int>(use.is_divided ? 64 : is_exact ? kMatrixSide : 2 * kMatrixSide, use.instruction_depth);
-  // A ragged last trip would need masks, and registers for them, all through its decoding.
-  int decoded = use.is_free ? 64 : schedule_.specialize ? kDecodedDepth : 128;
-  while (is_bound_by_decoding_ && decoded > 128 && !facts_.likely(equals(use.length % decoded, integer(0))))
-    decoded /= 2;
-  const int longest = is_bound_by_decoding_    ? decoded
+  // Promoted sums have no room for the next power of two, and their scales are mostly shared by 64 or more. A side that
+  // is no multiple of that makes the instruction's columns, and each thread would load a quarter of its scales.
+  const bool is_scaled = truncates && std::ranges::any_of(work_->moves, [&](const MemoryTask& move) {
+                           return !move.is_operand && !move.loops.empty() && has(move.axes, &use - survey_.axes.data());
+                         });
+  const int step = std::max<int>(use.is_divided || is_scaled ? 64
+                                 : is_exact                  ? kMatrixSide
+                                                             : 2 * kMatrixSide,
+                                 use.instruction_depth);
+  const int longest = is_bound_by_decoding_    ? (use.is_free ? 64 : decoded_depth(use))
                       : use.is_free            ? (uses_matrix_units_ && !use.is_depth ? kLongestSide : kUsualSide)
                       : is_exact && !truncates ? (made_by_ ? 2 : 4) * line
                                                : line;
@@ -129,9 +153,20 @@ std::vector<int> Planner::tile_options(const AxisUse& use, double length, bool i
   }
 }
 
-/// Each way of sharing a reduction between blocks, as a tiling that says only that.
-std::vector<Tiling> Planner::split_options(const Parallel& parallel) {
+/// Blocks on their own, and in pairs that share their loads, as tilings that say only that.
+std::vector<Tiling> Planner::pairing_options() const {
   std::vector<Tiling> options{tiling()};
+  if (!is_exact_ || schedule_.pairs || !schedule_.persistent || walked_ != 0 || is_bound_by_decoding_ ||
+      target_.max_cluster < 2 || !facts_.may_rely_on_sizes())
+    return options;
+  options.push_back(options[0]);
+  options[0].pairs = false, options[1].pairs = true;
+  return options;
+}
+
+/// Likewise, each way of sharing a reduction between blocks.
+std::vector<Tiling> Planner::split_options(const Parallel& parallel) {
+  std::vector<Tiling> options;
   if (is_bound_by_decoding_ && !schedule_.specialize) return options;
   Expr sums = cast(Scalar::f64, work_->scalar_runs);
   for (const Workload::Extent& extent : work_->extents) {
@@ -147,9 +182,9 @@ std::vector<Tiling> Planner::split_options(const Parallel& parallel) {
           own = own * cast(Scalar::f64, work_->extents[side].length);
       }
     }
-    if (!use.is_in_dot() || !may_split(use, parallel) ||
-        !facts_.likely(at_most(own, real(kFewSumsPerCore * target_.cores, Scalar::f64))) ||
-        !is_likely_longer(use, kSplitDepth)) {
+    const auto has_few = [&](int each) { return facts_.likely(at_most(own, real(each * target_.cores, Scalar::f64))); };
+    if (!use.is_in_dot() || !may_split(use, parallel) || !is_likely_longer(use, kSplitDepth) ||
+        !has_few(is_likely_longer(use, kGreatDepth) ? 2 * kFewSumsPerCore : kFewSumsPerCore)) {
       continue;
     }
     const bool may_cluster = schedule_.specialize && use.is_depth && axis_to_scatter(use, parallel);
@@ -166,13 +201,18 @@ std::vector<Tiling> Planner::split_options(const Parallel& parallel) {
 }
 
 /// Gives a tiling as many stages as fit, and returns how many times over the budgets it is.
-double Planner::fit_stages(Tiling& tiling, const Needs& needs) const {
+double Planner::fit_stages(Tiling& tiling, const Needs& needs, double runs) const {
   const bool is_pinned = std::ranges::any_of(schedule_.loops, [](const auto& loop) { return loop.second.stages != 0; });
   if (!is_pinned && needs.stage_bytes != 0) {
-    const int most = !tiling.specialize ? tiling.stages : survey_.dots.size() > 1 && !is_exact_ ? 4 : 12;
-    // One block's decoding runs under another's products. Each has a little more than its rings.
-    const int64_t share =
-        is_bound_by_decoding_ ? target_.shared_bytes / 2 - 4096 : target_.shared_bytes - needs.staging_bytes;
+    int most = !tiling.specialize ? tiling.stages : survey_.dots.size() > 1 && !is_exact_ ? 4 : 12;
+    int64_t share = target_.shared_bytes - needs.staging_bytes;
+    if (is_bound_by_decoding_) {
+      // One block's decoding runs under another's products, and each has a little more than its rings. They need few
+      // stages, but a core with room for more than its share of busy blocks would take more.
+      const int64_t blocks = std::llround(std::ceil(runs / target_.cores));
+      share = target_.shared_bytes / std::clamp<int64_t>(blocks, 2, kMostDecodingBlocks) - 4096;
+      if (blocks == 1 || tiling.sizes[work_->products[0].depth] <= kSplitGrain) most = std::min(most, 3);
+    }
     const int64_t room = (share - needs.fixed_bytes) / needs.stage_bytes;
     tiling.stages = static_cast<int>(std::clamp<int64_t>(room, std::min(most, 2), most));
   }
@@ -200,6 +240,13 @@ std::vector<Planner::Candidate> Planner::ranking(const Lengths& lengths, const s
                       return lengths.axes[product.rows] > 2 * kMatrixSide || work_->extents[product.rows].grows_with;
                     }));
   const size_t first_side = std::ranges::find_if(survey_.axes, &AxisUse::is_free) - survey_.axes.begin();
+  // Each doubling of the depth past a line must leave one more stage, or the ring is too often empty.
+  const auto is_too_deep = [&](const Tiling& tiling) {
+    const size_t depth = work_->products[0].depth;
+    const auto lines = static_cast<unsigned>(tiling.sizes[depth] * survey_.axes[depth].operand_bytes / kLineBytes);
+    return is_exact_ && !survey_.converts_operands && lines > 1 && options[depth].size() > 1 &&
+           std::cmp_less_equal(tiling.stages, std::bit_width(lines));
+  };
   std::vector<Candidate> ranked;
   Tiling tiling = splits[0];
   for (size_t choice = 0; choice < count * warps.size(); ++choice) {
@@ -220,22 +267,25 @@ std::vector<Planner::Candidate> Planner::ranking(const Lengths& lengths, const s
     });
     const Needs plain = needs_of(*work_, tiling, target_);
     if (!plain.is_asynchronous && (!is_even || (tiling.warps > 8 && warps.size() > 1))) continue;
-    double runs = 0;
+    const double runs = runs_of(*work_, lengths, tiling, target_);
+    const int most_runs = (is_bound_by_decoding_               ? kMostDecodingBlocks
+                           : schedule_.specialize && is_exact_ ? 1
+                                                               : 2) *
+                          target_.cores;
     for (const Tiling& split : splits) {
-      if (split.split &&
-          (runs * split.parts > 2 * target_.cores || lengths.axes[*split.split] < split.parts * kSplitGrain ||
-           (sizes[*split.split] > kSplitGrain && !is_bound_by_decoding_) ||
-           (split.in_cluster && !std::has_single_bit<unsigned>(sizes[first_side])))) {
+      if (split.pairs == true && !schedule_.pairs && std::fmod(runs, 2) != 0) continue;
+      if (split.split && (runs * split.parts > most_runs || lengths.axes[*split.split] < split.parts * kSplitGrain ||
+                          (sizes[*split.split] > kSplitGrain && !is_bound_by_decoding_) ||
+                          (split.in_cluster && !std::has_single_bit<unsigned>(sizes[first_side])))) {
         continue;
       }
       Candidate candidate{split};
       candidate.tiling.sizes = sizes, candidate.tiling.warps = tiling.warps;
       candidate.needs = needs_of(*work_, candidate.tiling, target_);
-      const double excess = fit_stages(candidate.tiling, candidate.needs);
+      const double excess = fit_stages(candidate.tiling, candidate.needs, split.split ? runs * split.parts : runs);
       if (excess > 1 && !ranked.empty()) break;
-      const Estimate estimate = tilec::estimate(*work_, lengths, candidate.tiling, target_);
-      if (!split.split) runs = estimate.runs;
-      candidate.seconds = estimate.seconds;
+      if (is_too_deep(candidate.tiling) && !ranked.empty()) continue;
+      candidate.seconds = tilec::estimate(*work_, lengths, candidate.tiling, target_).seconds;
       using enum Candidate::Flaw;
       candidate.flaw =
           excess > 1                                     ? is_too_large
@@ -261,11 +311,12 @@ void Planner::apply(const Tiling& tiling) {
   resize_held();
   schedule_.warps = tiling.warps;
   schedule_.stages = tiling.stages;
+  schedule_.pairs = tiling.pairs;
 }
 
 /// The variant suits longer lengths that make no more runs, and shorter ones for which nothing is much faster. It
 /// serves for a launch those that are not far off.
-void Planner::guard_fitted_lengths() {
+void Planner::guard_fitted_lengths(const std::vector<Tiling>& pairings) {
   const Lengths exact = exact_lengths();
   const bool has_many_waves = estimate().waves > kManyWaves;
   const auto first_of_step = [](double length, int64_t step) {
@@ -276,7 +327,7 @@ void Planner::guard_fitted_lengths() {
     if (work_->extents[number].is_parallel && std::fmod(exact.axes[number], kUsualSide) != 0)
       shorter.axes[number] = static_cast<double>(first_of_step(exact.axes[number], kUsualSide));
   }
-  if (shorter.axes != exact.axes && ranking(shorter, {tiling()})[0].seconds * kAsGood < ranked_[0].seconds)
+  if (shorter.axes != exact.axes && ranking(shorter, pairings)[0].seconds * kAsGood < ranked_[0].seconds)
     shorter = exact;
 
   const auto guard = [&](const Expr& length, double value, int64_t least, int64_t tile, bool is_parallel) {
@@ -299,19 +350,17 @@ void Planner::guard_fitted_lengths() {
 void Planner::size_dots(const Parallel& parallel) {
   if (survey_.dots.empty() || wanted_split_) return;
   is_exact_ = is_exact_in_any_tiles(parallel);
-  const std::vector<Tiling> splits = split_options(parallel);
-  if (!is_exact_ || splits.size() > 1) {
-    ranked_ = ranking(work_->lengths([&](const Expr& length, int64_t floor) {
-      return facts_.rounded(length, is_exact_ ? 2 * floor : floor, is_exact_ ? 1 : kStepsPerDoubling);
-    }),
-                      splits);
+  const std::vector<Tiling> pairings = pairing_options();
+  if (std::vector<Tiling> splits = split_options(parallel); !is_exact_ || !splits.empty()) {
+    splits.insert(splits.begin(), pairings.begin(), pairings.end());
+    ranked_ = ranking(rounded_lengths(), splits);
     const Tiling& best = ranked_[0].tiling;
     if (best.split) {
       const AxisUse& use = survey_.axes[*best.split];
       return want_split(use, best.parts, best.in_cluster, best.in_cluster ? axis_to_scatter(use, parallel) : nullptr);
     }
   }
-  if (is_exact_) ranked_ = ranking(exact_lengths(), {splits[0]});
+  if (is_exact_) ranked_ = ranking(exact_lengths(), pairings);
   apply(ranked_[0].tiling);
   // What surely cannot fit is not tried.
   if (const Needs& needs = ranked_[0].needs; needs.is_asynchronous && needs.due_registers != 0) {
@@ -320,7 +369,7 @@ void Planner::size_dots(const Parallel& parallel) {
     if (!is_pinned("overlap"))
       schedule_.overlaps = needs.registers + kept + needs.due_registers <= needs.register_budget;
   }
-  if (is_exact_) guard_fitted_lengths();
+  if (is_exact_) guard_fitted_lengths(pairings);
 }
 
 /// Takes the best of the tilings that would fit if the model were half as far out about them as about the present one.
@@ -346,7 +395,8 @@ std::vector<RunnerUp> Planner::runners_up(int number, size_t count) const {
   const Tiling own = tiling();
   for (size_t i = 0; i < ranked_.size() && others.size() < count && ranked_[i].flaw == ranked_[0].flaw; ++i) {
     const Tiling& tiling = ranked_[i].tiling;
-    const bool is_own = tiling.sizes == own.sizes && tiling.warps == own.warps && tiling.way == own.way;
+    const bool is_own =
+        tiling.sizes == own.sizes && tiling.warps == own.warps && tiling.way == own.way && tiling.pairs == own.pairs;
     if (tiling.split ? !is_stream : is_own) continue;
     Planner other = *this;
     other.apply(tiling);

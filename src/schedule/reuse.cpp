@@ -41,14 +41,17 @@ double Planner::readers_of(const MemoryTask& move) const {
 }
 
 /// An operand that is read once should not push what is read again out of the cache. One that two neighbours read, with
-/// all runs under way at once, is as good as read once, and they can share its loads.
+/// all runs under way at once, is as good as read once, and they can share its loads. So can those whose rows straddle
+/// lines, and take twice the requests.
 void Planner::spare_the_cache(BlockSchedule& whole) const {
   for (const MemoryTask& move : work_->moves) {
     const double readers = readers_of(move);
     const bool has_two = readers == 2 && estimate().waves <= 1;
     const std::string& name = move.tensor->name;
     if ((readers == 1 || has_two) && !is_pinned(name + ".evict")) whole.evictions[name] = Eviction::first;
-    if (has_two && !whole.pairs && std::ranges::count(move.axes, 0) == 0) whole.pairs = true;
+    const bool straddles = move.straddling != 0 && move.contiguous &&
+                           std::fmod(tiling().sizes[*move.contiguous] * move.element_bytes, kLineBytes) == 0;
+    if (!whole.pairs && (straddles || (has_two && std::ranges::count(move.axes, 0) == 0))) whole.pairs = true;
   }
 }
 

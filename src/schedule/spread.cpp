@@ -4,8 +4,6 @@
 
 namespace tilec {
 
-bool has(const AxisNumbers& axes, size_t axis) { return std::ranges::find(axes, axis) != axes.end(); }
-
 Spread::Spread(const Workload& work, const Tiling& tiling, const Target& target)
     : tiling_(tiling), threads_(tiling.warps * target.lanes), shares_(tiling.sizes.size()) {
   if (work.moves.empty()) return;

@@ -6,8 +6,6 @@
 
 namespace tilec {
 
-bool has(const AxisNumbers& axes, size_t axis);
-
 class Spread {
  public:
   Spread(const Workload& work, const Tiling& tiling, const Target& target);

@@ -25,7 +25,7 @@ constexpr double kNarrowShift = 2.5;     // and again, in less than a vector
 constexpr double kTurning = 7.2;         // or transposed
 constexpr double kRunningMaximum = 5.4;  // for each element
 constexpr double kRaggedSweep = 63;      // for the ends of a sweep along a misaligned row
-constexpr double kScanning = 1.5;        // times a reduction's
+constexpr double kScanning = 5;          // times a reduction's
 constexpr double kShuffle = 1.27;        // of a combination, for each step between lanes
 constexpr double kPartial = 0.1;         // and for each other warp's part
 // Waits, in latencies of memory:
@@ -34,6 +34,7 @@ constexpr double kTripWait = 0.39, kStepWait = 0.0087;  // in each trip of a swe
 constexpr double kAccessWait = 0.043;
 constexpr double kInstructionWait = 0.0029;
 constexpr double kBarrierWait = 0.021;  // for each warp
+constexpr double kScanWait = 0.75;      // in each trip of a scan, for what it carries
 constexpr double kClusterWait = 3.9;
 // In launches:
 constexpr double kFirstLaunch = 0.5, kFurtherLaunch = 0.62;
@@ -190,6 +191,7 @@ class StreamPricer : Pricer {
     instructions_ += count(fold) * each * fold.operations * (fold.is_scan ? kScanning : kOperation / 2);
     instructions_ += repeats * std::max(results, 1.0) * (fold.values + fold.operations) *
                      (std::log2(lanes) * kShuffle + (warps - 1) * kPartial);
+    if (fold.is_scan) waits_ += (repeats - 1) * kScanWait;
     if (warps > 1) waits_ += repeats * kBarrierWait * tiling_.warps;
   }
 

@@ -15,9 +15,8 @@ namespace tilec {
 namespace {
 
 // The rules' schedule stays unless it takes longer than another by some share. They are at their best in long launches,
-// so that grows with the time.
-constexpr double kLeastGain = 0.01, kMostGain = 0.12, kGainPerSecond = 1600;
-constexpr int kStepsPerDoubling = 2;     // of a rounded length
+// so that grows with the time. Most of it is asked only of another way to share the swept axis.
+constexpr double kLeastGain = 0.01, kMostGain = 0.12, kGainPerSecond = 1600, kGainOfTiles = 0.25;
 constexpr double kHostSeconds = 0.9e-6;  // that a further launch and its scratch count for, beyond the card's own time
 constexpr int kMostPerThread = 32, kMostHeldPerThread = 64, kMostThreads = 512;
 constexpr int kLongestRun = kMostHeldPerThread * kMostThreads;
@@ -248,8 +247,7 @@ bool Planner::has_stream_to_size() {
 
 void Planner::size_stream(const Parallel& parallel, bool lists_all) {
   if (!has_stream_to_size()) return;
-  const Lengths lengths = work_->lengths(
-      [&](const Expr& length, int64_t floor) { return facts_.rounded(length, floor, kStepsPerDoubling); });
+  const Lengths lengths = rounded_lengths();
   const double length = swept_ ? lengths.axes[*swept_] : 0;
   Tiling proposed = tiling();
   if (wanted_split_) {
@@ -266,17 +264,20 @@ void Planner::size_stream(const Parallel& parallel, bool lists_all) {
   if (wanted_split_) rank(proposed);
   const auto best = std::ranges::min_element(ranked_, {}, &Candidate::seconds);
   const Estimate own = tilec::estimate(*work_, lengths, ranked_.empty() ? proposed : best->tiling, target_);
-  const double clearly = 1 + std::clamp(own.seconds * kGainPerSecond, kLeastGain, kMostGain);
+  const double gain = std::min(own.seconds * kGainPerSecond, kMostGain);
+  const double clearly = 1 + std::max(gain * kGainOfTiles, kLeastGain);
   // No schedule is priced at just its traffic's time, so one that comes near that cannot be clearly beaten. And the
   // model does not know the squares that threads take of an outer product or a shifted transpose.
   const bool is_settled = own.seconds < std::pow(clearly, 3) * own.bytes / rates_of(target_).memory_bytes * 1e-9 ||
-                          !survey_.outer_product.empty() || takes_squares();
+                          (!survey_.outer_product.empty() && !made_by_) || takes_squares();
   if (is_settled && !lists_all) return ranked_.clear();
   const bool may_share = swept_ && (wanted_split_ || own.runs < kFewRunsPerCore * target_.cores ||
                                     length * survey_.narrowest_bytes > kLongRowBytes);
   for (const Tiling& sharing : may_share ? sharings(parallel, proposed, length) : std::vector{proposed}) {
     if (!wanted_split_ || !shares_alike(sharing, proposed)) rank(sharing);
   }
+  for (Candidate& other : ranked_)
+    other.seconds *= shares_alike(other.tiling, proposed) ? 1 : 1 + gain * (1 - kGainOfTiles);
   std::ranges::stable_sort(ranked_, {}, &Candidate::seconds);
   overrules_ = !is_settled && !ranked_.empty() && ranked_[0].seconds * clearly < own.seconds + on_host(proposed);
   if (!overrules_) return;

@@ -28,6 +28,7 @@ void Survey::add_range(const Range& range, AxisUse::Kind kind, Bounds& bounds) {
   if (range.axis) {
     numbers_.emplace(range.axis, axes.size());
     axes.push_back({range.axis, kind, length, range.tile});
+    axes.back().is_plain = kind == AxisUse::Kind::parallel && bounds.facts().knows(length);
     add_shape({range.axis});
   } else if (kind == AxisUse::Kind::parallel) {
     scalar_runs.push_back(length);
@@ -62,6 +63,17 @@ void Survey::add_dot(const Expr& dot, const Target& target) {
   converts_operands |= instruction != nullptr && stored_bytes != 0 && stored_bytes < bytes_of(instruction->inputs[0]);
   add_once(operands, a->symbol());
   add_once(operands, b->symbol());
+}
+
+void Survey::note_indices(const Access& load, Bounds& bounds) {
+  for (size_t d = 0; d < load.indices.size(); ++d) {
+    const Expr& index = load.indices[d];
+    for (const Axis& axis : index->axes) {
+      AxisUse& use = use_of(axis);
+      use.is_plain = use.is_plain && index->op == Op::axis_index && load.tensor->encoding.empty() &&
+                     bounds.proves(at_most(integer(0), index)) && bounds.proves(less(index, load.tensor->shape[d]));
+    }
+  }
 }
 
 Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
@@ -103,6 +115,7 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
     if (const auto* let = stmt.as<Let>(); let != nullptr && let->value->op == Op::argsort)
       use_of(let->value->axis()).is_sorted = true;
     for (const Axis& axis : consumed) ++use_of(axis).sinks;
+    for (const Axis& axis : combined_axes(stmt)) use_of(axis).is_plain = false;
     for (const Expr& expr : exprs_of(stmt)) {
       each_node(expr, [&](const Expr& part) {
         if ((part->op != Op::div && part->op != Op::mod) || !integer_value(part->args[1])) return;
@@ -110,6 +123,7 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
       });
     }
     for (Access access : accesses_of(stmt)) {
+      if (has_dots && !access.writes) note_indices(access, bounds);
       if (access.is_on_chip()) continue;
       add_once(tensors, access.tensor->name);
       if (access.writes) add_once(written, access.tensor->name);
@@ -146,7 +160,8 @@ Survey::Survey(const Parallel& parallel, const Target& target, Bounds& bounds) {
   });
   for (const Axes& shape : shapes) {
     if (accessed.contains(shape)) continue;
-    const auto covers = [&](const Axes& own) { return without(shape, own).empty(); };
+    const auto is_single = [&](const Axis& axis) { return integer_value(use_of(axis).length) == 1; };
+    const auto covers = [&](const Axes& own) { return std::ranges::all_of(without(shape, own), is_single); };
     if (shape.size() > std::max<size_t>(outer_product.size(), 1) && std::ranges::none_of(accessed, covers))
       outer_product = shape;
   }

@@ -25,11 +25,15 @@ struct AxisUse {
   int instruction_depth = 0, operand_bytes = 2;
   bool is_scanned = false, is_sorted = false;
   bool has_running_maximum = false;  // if it is looped over
-  bool is_divided = false;           // by a constant
+  bool is_plain =
+      false;  // parallel, of a length that the host knows, not combined over, and inside all that it indexes
+  bool is_divided = false;  // by a constant
   // In a dot: its rows or columns; its depth; or a further axis, which the matrix units have no place for.
   bool is_free = false, is_depth = false, is_beside = false;
 
   bool is_shifted() const { return is_misaligned && contiguous_bytes <= kWidestShiftedBytes; }
+  /// Whether what lies past a tensor's end along it can only reach results that are not stored.
+  bool may_ignore_overhang() const { return is_plain && is_free && !obstacle; }
   bool is_in_dot() const { return is_free || is_depth; }
 };
 
@@ -59,6 +63,7 @@ struct Survey {
 
  private:
   void add_range(const Range& range, AxisUse::Kind kind, Bounds& bounds);
+  void note_indices(const Access& load, Bounds& bounds);
   void add_dot(const Expr& dot, const Target& target);
   void add_shape(const Axes& shape);
 

@@ -174,9 +174,10 @@ void Planner::want_split(const AxisUse& use, int parts, bool in_cluster, const A
     wanted_split_ = Split{use.axis, minimum(share(use.length), share(integer(*bound))), integer(parts), true};
     return;
   }
-  const int64_t grain = survey_.dots.empty() ? kMatrixSide : kSplitGrain;  // parts start on whole vectors, or tiles
+  // Parts start on whole vectors, or tiles.
+  const int64_t grain = survey_.dots.empty() ? kMatrixSide : is_bound_by_decoding_ ? decoded_depth(use) : kSplitGrain;
   const Expr span = cdiv(maximum(use.length, integer(1)), integer(grain * parts)) * grain;
-  wanted_split_ = Split{use.axis, bounds_.simplified(span), integer(parts), in_cluster, scattered};
+  wanted_split_ = Split{use.axis, bounds_.simplified(span), integer(parts), in_cluster, scattered, grain};
 }
 
 void Planner::want_span(const AxisUse& use, int64_t span) {

@@ -227,9 +227,11 @@ class Reader {
     for (size_t d = 0; d < access.indices.size() && move.is_operand && target_.tma; ++d) {
       const Axes& own = access.indices[d]->axes;
       if (own.empty() || !move.contiguous || contains(own, survey_.axes[*move.contiguous].axis)) continue;
-      move.straddles_lines |=
-          tensor.role != Role::scratch &&
-          !facts_.likely(equals(ref(tensor.strides[d]) % (kLineBytes / bytes_of(tensor.type)), integer(0)));
+      int aligned = kLineBytes;
+      while (aligned >= kSectorBytes && tensor.role != Role::scratch &&
+             !facts_.likely(equals(ref(tensor.strides[d]) % (aligned / bytes_of(tensor.type)), integer(0))))
+        aligned /= 2;
+      move.straddling = std::max(move.straddling, 1 - 1.0 * aligned / kLineBytes);
     }
     move.tensor = access.tensor;
     work_.moves.push_back(std::move(move));
@@ -293,6 +295,8 @@ class Reader {
 };
 
 }  // namespace
+
+bool has(const AxisNumbers& axes, size_t axis) { return std::ranges::find(axes, axis) != axes.end(); }
 
 Workload::Workload(const Parallel& parallel, const Survey& survey, const Axes& held, const Target& target,
                    Facts& facts) {

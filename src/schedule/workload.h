@@ -7,6 +7,8 @@ namespace tilec {
 
 using AxisNumbers = std::vector<size_t>;
 
+bool has(const AxisNumbers& axes, size_t axis);
+
 /// A statement, or several alike. It acts on a tile of its axes once for each trip of its loops.
 struct Task {
   AxisNumbers axes, loops;
@@ -28,8 +30,8 @@ struct MemoryTask : Task {
   double element_bytes;
   bool writes, is_operand;
   bool varies_with_scalars;  // of the block's
-  bool straddles_lines;
-  bool is_gathered;  // at places that were loaded
+  double straddling;         // the share of its rows that start inside a line of the cache
+  bool is_gathered;          // at places that were loaded
   std::optional<size_t> contiguous;
   bool is_encoded;
   int alike = 1;       // loads of the same tensor, this one among them

@@ -47,9 +47,10 @@ struct AxisInfo {
   int size;            // tiled form: the axis is simply 0..size
   Span where;
   int64_t serial;
+  bool ignores_overhang = false;  // tiled form: nothing depends on what is loaded along it from past a tensor's end
 };
 
-Axis make_axis(std::string name, Span where = {}, int size = 0);
+Axis make_axis(std::string name, Span where = {}, int size = 0, bool ignores_overhang = false);
 
 /// `indices[index] / divisor % modulus`. A modulus of 0 is none.
 struct IndexDigit {

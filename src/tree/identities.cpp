@@ -39,11 +39,11 @@ Symbol make_symbol(std::string name, Scalar type, Axes axes, bool is_mutable, bo
       SymbolInfo{std::move(name), type, std::move(axes), is_mutable, is_named, next_serial()});
 }
 
-Axis make_axis(std::string name, Span where, int size) {
+Axis make_axis(std::string name, Span where, int size, bool ignores_overhang) {
   Symbol start = make_symbol(name + ".start", Scalar::index);
   Symbol stop = make_symbol(name + ".stop", Scalar::index);
-  return std::make_shared<AxisInfo>(
-      AxisInfo{std::move(name), std::move(start), std::move(stop), size, std::move(where), next_serial()});
+  return std::make_shared<AxisInfo>(AxisInfo{std::move(name), std::move(start), std::move(stop), size, std::move(where),
+                                             next_serial(), ignores_overhang});
 }
 
 Tensor make_tensor(TensorInfo tensor) {

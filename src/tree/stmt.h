@@ -158,7 +158,7 @@ struct TensorMap {
   Tensor tensor;
   std::vector<Expr> extents;
   std::vector<Expr> strides;  // in bytes, of every dimension but the first
-  std::vector<int> box;
+  std::vector<Expr> box;
   int swizzle_bytes = 0;
 };
 

@@ -50,8 +50,8 @@ TEST_CASE("a product gets variants for few rows, for transposed weights and for 
   const std::string kernel = "samples/matmul.tile -k matmul --target sm_90 ";
   const std::string source = emitted(folder, kernel);
   const auto tiled = [&](int rows) { return count_of(source, "// m.tile = " + std::to_string(rows) + ";"); };
-  CHECK(tiled(16) == 2);
   CHECK(tiled(64) >= 2);
+  CHECK(count_of(source, "k.cluster = ") >= 2);
   CHECK(count_of(source, "b.strides[0] == 1") > 0);
   CHECK(count_of(source, "b.strides[0] == 1") == count_of(source, "b.strides[1] == 1"));
   CHECK(count_of(source, "(c.strides[0] & 7) == 0") == count_of(source, "on suitable") - 2);

@@ -42,6 +42,37 @@ TEST_CASE("a tile that a trip's first and last products both read is loaded once
   });
 }
 
+TEST_CASE("a box is no taller than its tensor, unless the rows past its end count") {
+  const std::vector<std::string> tiles{"m.tile = 64", "n.tile = 64"};
+  const auto is_clipped = [](const Function& function) {
+    const jit::Recipe few_rows{.sizes = {{"M", 5}, {"N", 4096}, {"K", 256}}};
+    return has(jit::typical_source(function, few_rows, target_named("sm_90")).text, "minimum(M, ");
+  };
+  const auto product = [&](const std::string& result, const std::string& body) {
+    return kernel(text("kernel product(x: f16[M, K], w: f16[N, K]) -> (y: f32{}) {{ {} }}", result, body), {}, tiles);
+  };
+  const Function plain =
+      product("[M, N]", "parallel m in tiles(M), n in tiles(N) { y[m, n] = dot[k in K](x[m, k], w[n, k]); }");
+  const Function padded =
+      product("[64, N]", "parallel m in tiles(64), n in tiles(N) { y[m, n] = dot[k in K](x[m, k] ?? 0, w[n, k]); }");
+  const Function summed = product("[N] = 0", R"(parallel m in tiles(M), n in tiles(N) {
+    atomic_add(y[n], sum[m](dot[k in K](x[m, k], w[n, k])));
+  })");
+  CHECK(is_clipped(plain));
+  CHECK(!is_clipped(padded));
+  CHECK(!is_clipped(summed));
+  for_shapes<1>({{dense, {1}}, {pitched, {37}}, {dense, {64}}}, [&](Placement placement, int M) {
+    const Array x = whole(f16, {M, 192}, -2, 2, 1), w = whole(f16, {100, 192}, -2, 2, 2);
+    const auto at = [&](int m, int n) { return m < M ? sum(192, [&](int k) { return x(m, k) * w(n, k); }) : 0; };
+    const auto expect = [&](const Function& function, const Array& y) {
+      check(function, {{"x", x}, {"w", w}}, {{"y", y}}, {.placement = placement, .exact = true});
+    };
+    expect(plain, table(f32, {M, 100}, at));
+    expect(padded, table(f32, {64, 100}, at));
+    expect(summed, table(f32, {100}, [&](int n) { return sum(M, [&](int m) { return at(m, n); }); }));
+  });
+}
+
 TEST_CASE("a vector and a tile that a loop of products loads come through its rings") {
   const Function biased = kernel(R"(
     kernel biased(x: f16[M, 64], w: f16[N, 64], gain: f32[N], bias: f16[M, N]) -> (y: f32[M]) {

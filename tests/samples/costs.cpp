@@ -149,6 +149,28 @@ TEST_SUITE("code") {
     CHECK(chosen.seconds < planned("routing", "combine_tokens", sizes, {"k.tile = 1"}).seconds);
   }
 
+  TEST_CASE("neither a flattened pair of axes nor a cluster's parts pass for an outer product") {
+    Settings flat = settings_in(planned("elementwise", "swiglu", {{"M", 100}, {"N", 20000}}).schedule);
+    CHECK(flat["flatten"] == "true");
+    CHECK(std::stoi(flat["n.tile"]) == 8 * 32 * std::stoi(flat["warps"]));
+    const Variant shared = planned("rows", "row_softmax", {{"M", 6}, {"N", 65536}}, {"n.cluster = 8"});
+    REQUIRE(!shared.runners_up.empty());
+    CHECK(shared.seconds < 1.02 * shared.runners_up[0].seconds);
+  }
+
+  TEST_CASE("the parts of a depth that is decoded are whole numbers of deep tiles") {
+    const Sizes sizes{{"M", 1}, {"N", 2560}, {"K", 27 * 256}};
+    CHECK(settings_in(planned("quantized", "int4_matmul", sizes, {"k.cluster = 4"}).schedule)["k.tile"] == "256");
+  }
+
+  TEST_CASE("a side with a scale for each element stays a whole number of an instruction's rows") {
+    for (const int64_t rows : {900, 2100, 4080, 5360}) {
+      CAPTURE(rows);
+      const Variant variant = planned("quantized", "fp8_matmul", {{"M", rows}, {"N", 896}, {"K", 2304}});
+      CHECK(std::stoi(settings_in(variant.schedule)["m.tile"]) % 64 == 0);
+    }
+  }
+
   TEST_CASE("ranges that are loaded share their tensor") {
     const Function rows = kernel(R"(kernel ragged_sum(at: i32[R + 1], x: f32[Z]) -> (y: f32[R]) {
       parallel r in R { y[r] = sum[z in at[r]..at[r + 1]](x[z]); }
