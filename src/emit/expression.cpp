@@ -39,8 +39,6 @@ std::string_view without_template_arguments(std::string_view name) { return name
 
 }  // namespace
 
-std::string_view type_name(Scalar type) { return name_of(type == Scalar::index ? Scalar::i64 : type); }
-
 bool is_packed(Scalar type) { return type != Scalar::boolean && bytes_of(type) < 4; }
 
 bool brings_function(const Expr& expr) {

@@ -8,9 +8,6 @@
 
 namespace tilec {
 
-/// The C++ name of a type, as runtime/device/types.cuh defines it.
-std::string_view type_name(Scalar type);
-
 /// Whether an Array of this type is read a word at a time, and so must fill whole words.
 bool is_packed(Scalar type);
 

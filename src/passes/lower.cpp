@@ -199,7 +199,7 @@ Expr Lowering::element_of(const Expr& expr, Walk& walk, Block& out) {
       const Tile& tile = tiles_.at(part->symbol());
       const Expr position = register_of(tile.layout, layout, walk.number);
       if (!tile.is_read_singly) return element(tile.array, position);
-      return primitive(part->type, text("read<{}>", name_of(part->type)), {address(tile.array, position)});
+      return primitive(part->type, text("read<{}>", type_name(part->type)), {address(tile.array, position)});
     }
     if (part->op != Op::load) return nullptr;
     Expr& loaded = walk.loaded[part];

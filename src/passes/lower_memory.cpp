@@ -8,9 +8,6 @@
 namespace tilec {
 namespace {
 
-/// How device code spells a type.
-std::string_view device_type(Scalar type) { return type == Scalar::index ? "i64" : name_of(type); }
-
 bool is_packed(const Tensor& tensor) { return bits_of(tensor->type) == 4 && tensor->role != Role::on_chip; }
 
 Expr high_half(const Expr& index) { return cast(Scalar::i32, index % 2); }
@@ -115,7 +112,7 @@ Expr Lowering::read_global(const Expr& load) {
   const std::vector<Expr> indices = load->indices();
   std::vector<Expr> args{global_address(load->tensor(), indices)};
   if (is_packed(load->tensor())) args.push_back(high_half(indices.empty() ? integer(0) : indices.back()));
-  const std::string name = text("{}<{}>", args.size() == 2 ? "load_nibble" : "read", device_type(load->type));
+  const std::string name = text("{}<{}>", args.size() == 2 ? "load_nibble" : "read", type_name(load->type));
   return select(load->mask(), primitive(load->type, name, args), load->fill());
 }
 
@@ -126,7 +123,7 @@ Expr Lowering::read_element(const Expr& load, Walk& walk, Block& out) {
     args.push_back(element_of(arg, walk, out));
   if (!is_on_chip) return read_global(with_args(load, args));
   const Expr value =
-      primitive(load->type, text("read<{}>", device_type(load->type)), {pointer(Access::of(load), walk, out)});
+      primitive(load->type, text("read<{}>", type_name(load->type)), {pointer(Access::of(load), walk, out)});
   return select(args[0], value, args[1]);
 }
 

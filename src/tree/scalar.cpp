@@ -167,6 +167,7 @@ Number float_to_integer(Scalar to, double value) {
 }  // namespace
 
 std::string_view name_of(Scalar type) { return format_of(type).name; }
+std::string_view type_name(Scalar type) { return name_of(type == Scalar::index ? Scalar::i64 : type); }
 
 std::optional<Scalar> scalar_named(std::string_view name) {
   const Format* found = std::ranges::find(formats, name, &Format::name);

@@ -36,8 +36,9 @@ union Number {
   double f;
 };
 
-std::string_view name_of(Scalar type);  // as the language spells it
-std::string_view name_of(Op op);        // the enumerator's name
+std::string_view name_of(Scalar type);    // as the language spells it
+std::string_view type_name(Scalar type);  // as device code does
+std::string_view name_of(Op op);          // the enumerator's name
 std::optional<Scalar> scalar_named(std::string_view name);
 
 int bits_of(Scalar type);  // in memory: 8 for `boolean`, 32 for `tf32`

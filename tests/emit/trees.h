@@ -22,7 +22,7 @@ inline Stmt call(std::string name, std::vector<Expr> arguments = {}) {
 }
 
 inline Expr read(Scalar type, const Expr& pointer) {
-  return primitive(type, text("read<{}>", name_of(type)), {pointer});
+  return primitive(type, text("read<{}>", type_name(type)), {pointer});
 }
 
 constexpr int threads = 128;
