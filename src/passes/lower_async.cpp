@@ -130,7 +130,9 @@ void Lowering::clip_boxes(const Block& producer) {
     const Store& store = *stmt.as<Store>();
     const Box box = *box_of(Access::of(store.value), bounds_);
     const auto rows = std::find_if(box.along.begin() + 1, box.along.end(), [](const Axis& axis) { return axis; });
-    if (rows == box.along.end() || !(*rows)->ignores_overhang) return void(whole.insert(store.tensor));
+    // Stale bytes are values of any type but bool.
+    if (rows == box.along.end() || !(*rows)->ignores_overhang || store.tensor->type == Scalar::boolean)
+      return void(whole.insert(store.tensor));
     const Expr extent = stored_shape(*store.value->tensor())[box.dimensions[rows - box.along.begin()]];
     const Expr height = minimum(extent, integer(box_rows(*store.tensor)));
     if (!same(box_heights_.try_emplace(store.tensor, height).first->second, height)) whole.insert(store.tensor);

@@ -69,6 +69,13 @@ Needs needs_of(const Workload& work, const Tiling& tiling, const Target& target)
   return (work.products.empty() ? needs_of_stream : needs_of_products)(work, tiling, target);
 }
 
+bool straddles_lines(const Workload& work, const Tiling& tiling) {
+  return std::ranges::any_of(work.moves, [&](const MemoryTask& move) {
+    return move.straddling != 0 && move.contiguous &&
+           std::fmod(tiling.sizes[*move.contiguous] * move.element_bytes, kLineBytes) == 0;
+  });
+}
+
 double runs_of(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target) {
   return Pricer(work, lengths, tiling, target).runs();
 }

@@ -50,6 +50,9 @@ Needs needs_of(const Workload& work, const Tiling& tiling, const Target& target)
 
 double runs_of(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target);
 
+/// Whether a tile's rows would fill whole lines of the cache but start inside them, and so take twice the requests.
+bool straddles_lines(const Workload& work, const Tiling& tiling);
+
 Estimate estimate(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target);
 
 }  // namespace tilec

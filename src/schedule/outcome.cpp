@@ -46,8 +46,10 @@ const char* word_for(Via via) { return via == Via::tma ? "tma" : via == Via::asy
 
 }  // namespace
 
+/// A knob goes by name, so it would reach a held axis through any namesake.
 bool Planner::takes_no_knobs(const AxisUse& use) const {
-  return made_by_ && (use.axis == made_by_->all_parts || contains(made_by_->held, use.axis));
+  const auto is_namesake = [&](const Axis& held) { return held->name == use.axis->name; };
+  return made_by_ && (use.axis == made_by_->all_parts || std::ranges::any_of(made_by_->held, is_namesake));
 }
 
 bool Planner::has_loop(const std::string& name) const {

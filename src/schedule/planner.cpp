@@ -97,8 +97,6 @@ Planner::Planner(const Parallel& parallel, const Span& where, const std::vector<
   for (const AxisUse& use : survey_.axes) {
     if (wanted_split_ && use.obstacle) wanted_split_->held.push_back(use.axis);
     of(use).ends_whole = gains_from_ending_whole(use) && may_repeat_elements(parallel, use.axis, facts_);
-    // With more runs than this, few hang over the end, and their boxes are not worth shortening.
-    of(use).ignores_overhang = use.may_ignore_overhang() && facts_.peek(use.length) <= kFewRuns * of(use).tile;
     of(use).may_start_early = use.kind == AxisUse::Kind::whole && survey_.dots.empty() && of(use).tile >= 256;
   }
 }
@@ -114,6 +112,11 @@ BlockSchedule Planner::schedule() const {
   };
   whole.starts_early = outcome_ && target_.starts_early && (!whole.persistent || loses_little());
   if (whole.specialize) spare_the_cache(whole);
+  for (const AxisUse& use : survey_.axes) {
+    // With more runs than this, few hang over the end, and their boxes are not worth shortening.
+    AxisSchedule& axis = whole.axes.at(use.axis);
+    axis.ignores_overhang = use.may_ignore_overhang() && facts_.peek(use.length) <= kFewRuns * axis.tile;
+  }
   return whole;
 }
 

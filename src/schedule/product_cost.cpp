@@ -122,9 +122,8 @@ class ProductPricer : Pricer {
   ProductPricer(const Workload& work, const Lengths& lengths, const Tiling& tiling, const Target& target)
       : Pricer(work, lengths, tiling, target) {
     needs_ = needs_of_products(work, tiling, target);
-    const bool straddles = std::ranges::any_of(work.moves, [](const MemoryTask& move) { return move.straddling != 0; });
     pairs_ = tiling.persistent && target.max_cluster > 1 && std::fmod(result_.runs, 2) == 0 &&
-             tiling.pairs.value_or(straddles);
+             tiling.pairs.value_or(straddles_lines(work, tiling));
     for (const ProductTask& product : work.products) add(product);
     for (const ArithmeticTask& task : work.arithmetic)
       part_of(task).arithmetic += count(task) * elements(task, tiling) * task.operations / rates_.operations;
@@ -236,7 +235,7 @@ class ProductPricer : Pricer {
     busy.shared += products / sides.area() * read * bytes / rates_.shared_bytes;
     busy.trips = std::max(busy.trips, count(product));
     double useful = distinct(product) * lengths_.scalar_runs;
-    for (const size_t loop : product.loops) useful *= std::ranges::count(product.axes, loop) != 0 ? 1 : trips_[loop];
+    for (const size_t loop : product.loops) useful *= has(product.axes, loop) ? 1 : trips_[loop];
     result_.operations += 2 * useful;
   }
 
@@ -253,7 +252,7 @@ class ProductPricer : Pricer {
     double missing = 0, present = 1;  // shares of the tile: that TMA fills with zeros, and that it writes at all
     bool is_paired = false;
     for (size_t axis = 0; axis < tiling_.sizes.size() && work_.extents[axis].is_parallel; ++axis) {
-      if (std::ranges::count(move.axes, axis) != 0) {
+      if (has(move.axes, axis)) {
         const double filled = std::min(lengths_.axes[axis] / tiling_.sizes[axis], 1.0);
         const bool is_clipped = tiling_.specialize && work_.uses[axis].may_ignore_overhang() && move.contiguous != axis;
         if (is_clipped && move.is_operand) present *= filled;

@@ -178,7 +178,7 @@ std::vector<Tiling> Planner::split_options(const Parallel& parallel) {
     Expr own = sums;
     for (const ProductTask& product : work_->products) {
       for (const size_t side : {product.rows, product.columns}) {
-        if (product.depth == number && std::ranges::count(product.loops, side) != 0)
+        if (product.depth == number && has(product.loops, side))
           own = own * cast(Scalar::f64, work_->extents[side].length);
       }
     }

@@ -15,8 +15,8 @@ constexpr int kFewSharers = 8;            // which leave the other variables mos
 
 /// How many runs read each element of an operand that is large, and that a run walks through just once. Otherwise 0.
 double Planner::readers_of(const MemoryTask& move) const {
-  const auto has = [&](size_t axis) { return std::ranges::count(move.axes, axis) != 0; };
-  if (!move.is_operand || move.loops.empty() || !std::ranges::all_of(move.loops, has) ||
+  const auto spans = [&](size_t axis) { return has(move.axes, axis); };
+  if (!move.is_operand || move.loops.empty() || !std::ranges::all_of(move.loops, spans) ||
       std::ranges::count(work_->moves, move.tensor, &MemoryTask::tensor) != 1) {
     return 0;
   }
@@ -27,7 +27,7 @@ double Planner::readers_of(const MemoryTask& move) const {
   for (size_t axis = 0; axis < survey_.axes.size(); ++axis) {
     const double length = lengths.axes[axis];
     const int64_t tile = schedule_.axes.at(survey_.axes[axis].axis).tile;
-    if (has(axis)) {
+    if (spans(axis)) {
       elements *= length;
     } else if (work_->extents[axis].is_parallel) {
       readers *= std::ceil(length * (work_->extents[axis].varies ? 2 : 1) / static_cast<double>(tile));
@@ -41,18 +41,17 @@ double Planner::readers_of(const MemoryTask& move) const {
 }
 
 /// An operand that is read once should not push what is read again out of the cache. One that two neighbours read, with
-/// all runs under way at once, is as good as read once, and they can share its loads. So can those whose rows straddle
-/// lines, and take twice the requests.
+/// all runs under way at once, is as good as read once, and they can share its loads.
 void Planner::spare_the_cache(BlockSchedule& whole) const {
+  bool gains_from_pairs = straddles_lines(*work_, tiling());
   for (const MemoryTask& move : work_->moves) {
     const double readers = readers_of(move);
     const bool has_two = readers == 2 && estimate().waves <= 1;
     const std::string& name = move.tensor->name;
     if ((readers == 1 || has_two) && !is_pinned(name + ".evict")) whole.evictions[name] = Eviction::first;
-    const bool straddles = move.straddling != 0 && move.contiguous &&
-                           std::fmod(tiling().sizes[*move.contiguous] * move.element_bytes, kLineBytes) == 0;
-    if (!whole.pairs && (straddles || (has_two && std::ranges::count(move.axes, 0) == 0))) whole.pairs = true;
+    gains_from_pairs |= has_two && !has(move.axes, 0);
   }
+  if (!whole.pairs && gains_from_pairs && target_.max_cluster > 1) whole.pairs = true;
 }
 
 /// A load that is too large for the cache, and differs with every variable but the first, is shared by no runs that are

@@ -175,9 +175,11 @@ void Planner::want_split(const AxisUse& use, int parts, bool in_cluster, const A
     return;
   }
   // Parts start on whole vectors, or tiles.
-  const int64_t grain = survey_.dots.empty() ? kMatrixSide : is_bound_by_decoding_ ? decoded_depth(use) : kSplitGrain;
-  const Expr span = cdiv(maximum(use.length, integer(1)), integer(grain * parts)) * grain;
-  wanted_split_ = Split{use.axis, bounds_.simplified(span), integer(parts), in_cluster, scattered, grain};
+  int64_t grain = survey_.dots.empty() ? kMatrixSide : is_bound_by_decoding_ ? decoded_depth(use) : kSplitGrain;
+  const auto span = [&](int64_t step) { return cdiv(maximum(use.length, integer(1)), integer(step * parts)) * step; };
+  // Deep tiles are not worth parts that are over a quarter longer, which leave the last blocks idle.
+  while (grain > kSplitGrain && !facts_.likely(at_most(span(grain) * 4, span(kSplitGrain) * 5))) grain /= 2;
+  wanted_split_ = Split{use.axis, bounds_.simplified(span(grain)), integer(parts), in_cluster, scattered, grain};
 }
 
 void Planner::want_span(const AxisUse& use, int64_t span) {

@@ -209,6 +209,24 @@ TEST_SUITE("code") {
     CHECK(!schedule.contains("k.split"));
   }
 
+  TEST_CASE("rows that straddle lines are loaded by pairs of blocks, only where a target has clusters") {
+    const auto pairs_on = [](const std::string& target) {
+      const Sizes sizes{{"M", 3000}, {"N", 5000}, {"K", 1000}};
+      return settings_in(planned("matmul", "matmul", sizes, {}, target).schedule)["m.cluster"] == "2";
+    };
+    CHECK(pairs_on("sm_90"));
+    CHECK(!pairs_on("sm_120"));
+  }
+
+  TEST_CASE("a decoded product's depth is shared out in nearly even parts") {
+    const auto depth_tile = [](int64_t depth) {
+      const Sizes sizes{{"M", 1}, {"N", 512}, {"K", depth}};
+      return settings_in(planned("quantized", "int4_matmul", sizes, {"k.cluster = 4"}).schedule)["k.tile"];
+    };
+    CHECK(depth_tile(1024) == "256");
+    CHECK(depth_tile(8192) == "512");
+  }
+
   TEST_CASE("a schedule is priced as the passes built it") {
     const Sizes misaligned{{"M", 1001}, {"N", 1003}, {"K", 1005}};
     const Variant untuned = planned("matmul", "grouped_matmul", misaligned);

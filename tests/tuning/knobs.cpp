@@ -68,17 +68,24 @@ TEST_CASE("the schedule that the compiler reports gives the same code when it is
 }
 
 TEST_CASE("a split's schedule names no tile of an axis that only its last launch must hold") {
-  const Function both = kernel(R"(kernel both(x: f32[M, N], w: f32[M, A]) -> (y: f32[M, N], z: f32[M, A]) {
-    parallel m in tiles(M) {
-      axis a in A, n in N;
-      z[m, a] = w[m, a][a = a ^ 1];
-      y[m, n] = x[m, n] - max[n](x[m, n]);
-    }
-  })");
-  const Sizes sizes{{"M", 3}, {"N", 700000}, {"A", 44}};
-  const Variant untuned = variant_of(both, sizes, "");
-  REQUIRE(settings_in(untuned.schedule).contains("n.span"));
-  CHECK((code_of(variant_of(both, sizes, untuned.schedule), "sm_90") == code_of(untuned, "sm_90")));
+  // The first launch may loop over a namesake: the author's, or the copy that a nested sweep is given.
+  for (const char* scale : {"1", "sum[a in B](w[m, 0, a])", "sum[a, b](v / (1 + sum[a](v * v)))"}) {
+    const Function both = kernel(text(R"(
+      kernel both(x: f32[M, N], w: f32[M, A, B]) -> (y: f32[M, N], z: f32[M, A, B]) {{
+        parallel m in tiles(M) {{
+          axis a in A, b in B, n in N;
+          let v = w[m, a, b];
+          let scale = {};
+          z[m, a, b] = v[a = a ^ 1];
+          y[m, n] = x[m, n] - max[n](x[m, n] * scale);
+        }}
+      }})",
+                                      scale));
+    const Sizes sizes{{"M", 3}, {"N", 700000}, {"A", 44}, {"B", 20}};
+    const Variant untuned = variant_of(both, sizes, "");
+    REQUIRE(settings_in(untuned.schedule).contains("n.span"));
+    CHECK((code_of(variant_of(both, sizes, untuned.schedule), "sm_90") == code_of(untuned, "sm_90")));
+  }
 }
 
 TEST_CASE("a pinned knob is honoured, or refused with the reason and what would work") {
