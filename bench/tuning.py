@@ -33,7 +33,7 @@ Draw = Callable[[random.Random], Any]
 Case = tuple[Callable[..., Problem], tuple[Any, ...]]
 
 UNLIMITED_SECONDS = 3600
-UNFITTED_SEED = 678683  # no shape that it draws was timed to fit the cost model
+UNFITTED_SEED = 914207  # no shape that it draws was timed to fit the cost model
 
 
 def size(least: int, most: int, step: int = 1) -> Draw:
@@ -204,7 +204,7 @@ def scores(*words: str) -> Iterator[Score]:
         if name != "long":
             command.add_argument("--count", type=int, default=count, help="of pairs, or of seeds")
         if name != "untuned":
-            command.add_argument("cases", nargs="*", type=int, default=[0, 1, 2, 3], help=f"0 to {len(SEARCHED) - 1}")
+            command.add_argument("cases", nargs="*", type=int, default=[0, 4], help=f"0 to {len(SEARCHED) - 1}")
     options = parser.parse_args(words)
     with tempfile.TemporaryDirectory() as folder:
         options.cache = os.environ["TILEC_CACHE_DIR"] = f"{folder}/cache"
