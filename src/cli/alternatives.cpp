@@ -52,6 +52,12 @@ Tensor result_of(const Kernel& checked) {
   return nullptr;
 }
 
+Expr elements_of(const Tensor& tensor) {
+  Expr elements = integer(1);
+  for (const Symbol& extent : tensor->extents) elements = elements * ref(extent);
+  return elements;
+}
+
 bool is_dot(const Stmt& stmt) { return stmt.as<Let>() && stmt.as<Let>()->value->op == Op::dot; }
 
 /// The sizes of the result's rows and columns, if it is a matrix that a dot helps to make.
@@ -116,8 +122,8 @@ class Family {
 
   static constexpr int64_t usual_side = 4096;
   /// Results of so many rows and columns each need smaller tiles than the next to fill a card.
-  static constexpr std::array<std::pair<int64_t, int64_t>, 6> small_results{
-      {{16, 2048}, {256, 1024}, {256, 2048}, {256, 4096}, {768, 2048}, {1536, 4096}}};
+  static constexpr std::array<std::pair<int64_t, int64_t>, 7> small_results{
+      {{16, 2048}, {256, 1024}, {256, 2048}, {512, 2048}, {896, 2048}, {1280, 2048}, {1664, 2048}}};
   static constexpr int64_t few_rows = 32, few_elements = 1 << 19;
 
   bool is_given(const Symbol& size) const { return subject_.recipe.sizes.contains(size->name); }
@@ -141,20 +147,44 @@ class Family {
     }
   }
 
-  /// A kernel that only maps elements would leave most cores idle with the tiles that suit large tensors.
+  /// The tiles that suit large tensors would leave most cores idle. A map's work goes by its result, and a product's by
+  /// its operands too.
   Alternatives for_few_elements() const {
-    const auto does_more = [](const Stmt& stmt) { return is_dot(stmt) || stmt.as<Fold>() || stmt.as<For>(); };
+    const auto loops = [](const Stmt& stmt) { return stmt.as<Fold>() || stmt.as<For>(); };
     const Tensor result = result_of(checked_);
-    if (!result || is_given(result->shape[0]->symbol()) || any_stmt(checked_.body, does_more)) return {};
-    Expr elements = integer(1);
-    for (const Symbol& extent : result->extents) elements = elements * ref(extent);
-    const Values large = jit::typical_sample(subject_.function, checked_, subject_.recipe, *target_);
-    const int64_t each_row = evaluate(elements, large).i / std::max<int64_t>(large.at(result->extents[0]).i, 1);
-    const int64_t rows = few_elements / 2 / std::max<int64_t>(each_row, 1);
-    std::optional<Variant> variant = rows > 0 ? for_sizes({{result->shape[0]->symbol()->name, rows}}) : std::nullopt;
+    const bool multiplies = any_stmt(checked_.body, is_dot);
+    if (!result || is_given(result->shape[0]->symbol()) || (!multiplies && any_stmt(checked_.body, loops))) return {};
+    std::vector<Expr> counts;
+    for (const auto& [tensor, scalar, usual] : checked_.arguments) {
+      if (tensor && (multiplies || tensor == result)) counts.push_back(elements_of(tensor));
+    }
+    const std::optional<Sizes> sizes = halved_until(counts, few_elements / 2);
+    std::optional<Variant> variant = sizes ? for_sizes(*sizes) : std::nullopt;
     if (!variant) return {};
-    variant->assumptions.push_back(at_most(elements, integer(few_elements)));
+    for (const Expr& count : counts) variant->assumptions.push_back(at_most(count, integer(few_elements)));
     return {alternative(std::move(*variant))};
+  }
+
+  /// Typical sizes that keep their proportions, and with which no count is above the limit. Nothing, if the kernel's
+  /// fixed sizes or its `require`s do not allow that.
+  std::optional<Sizes> halved_until(const std::vector<Expr>& counts, int64_t limit) const try {
+    for (jit::Recipe recipe = subject_.recipe;;) {
+      const Values values = jit::typical_sample(subject_.function, checked_, recipe, *target_);
+      if (std::ranges::all_of(counts, [&](const Expr& count) { return evaluate(count, values).i <= limit; }))
+        return recipe.sizes;
+      const Sizes before = recipe.sizes;
+      for (const auto& [tensor, scalar, usual] : checked_.arguments) {
+        for (size_t d = 0; tensor && d < tensor->shape.size(); ++d) {
+          const Expr& size = tensor->shape[d];
+          if (size->op != Op::ref || is_given(size->symbol())) continue;
+          const auto half = static_cast<uint64_t>(values.at(tensor->extents[d]).i + 1) / 2;
+          recipe.sizes[size->symbol()->name] = static_cast<int64_t>(std::bit_floor(half));  // so rows stay aligned
+        }
+      }
+      if (recipe.sizes == before) return std::nullopt;
+    }
+  } catch (const Error&) {
+    return std::nullopt;
   }
 
   /// A series from small tiles to large ones, of which the launcher takes the one that should end first. Then one for

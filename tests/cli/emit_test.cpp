@@ -67,11 +67,17 @@ TEST_CASE("a product gets variants for few rows, for transposed weights and for 
   CHECK(count_of(emitted(folder, "samples/matmul.tile -k grouped_matmul --target sm_90"), "on suitable") == 2);
 }
 
-TEST_CASE("a kernel that only maps elements gets a variant for few of them") {
+TEST_CASE("maps, and products of more than matrices, get a variant for few elements") {
   const Workspace folder;
   const std::string source = emitted(folder, "samples/elementwise.tile -k swiglu --target sm_90");
   CHECK(count_of(source, "on suitable") == 2);
   CHECK(count_of(source, "y.sizes[0] * y.sizes[1] <= 524288") == 1);
+
+  // Few queries may still have many keys.
+  const std::string attention = emitted(folder, "samples/attention.tile -k attention --target sm_90");
+  CHECK(count_of(attention, "on suitable") == 2);
+  CHECK(has_in_order(attention, {"// m.tile = 128;", "k.sizes[3] <= 524288"}));
+  CHECK(attention.find("// m.tile = 64;") < attention.find("// m.tile = 128;"));
 }
 
 TEST_CASE("no variant relies on how round its sample was") {
