@@ -1,6 +1,7 @@
 """Shapes that nobody tuned for: the layers of public models, at token counts drawn at random."""
 
 import math
+import os
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from memory_rows import cross_entropy, layer_norm, rms_norm, swiglu
 from problem import Case, Problem
 from product_rows import gated_mlp, linear, matmul
 
-SEED = 2027
+SEED = int(os.environ.get("TILEC_BENCH_SEED", "2027"))
 DRAWS = 3  # for each kind of layer
 
 

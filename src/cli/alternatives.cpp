@@ -124,7 +124,7 @@ class Family {
   /// Results of so many rows and columns each need smaller tiles than the next to fill a card.
   static constexpr std::array<std::pair<int64_t, int64_t>, 7> small_results{
       {{16, 2048}, {256, 1024}, {256, 2048}, {512, 2048}, {896, 2048}, {1280, 2048}, {1664, 2048}}};
-  static constexpr int64_t few_rows = 32, few_elements = 1 << 19;
+  static constexpr int64_t few_rows = 32, streaming_rows = 64, few_elements = 1 << 19;
 
   bool is_given(const Symbol& size) const { return subject_.recipe.sizes.contains(size->name); }
 
@@ -187,8 +187,19 @@ class Family {
     return std::nullopt;
   }
 
-  /// A series from small tiles to large ones, of which the launcher takes the one that should end first. Then one for
-  /// rows that are off 16 bytes, such as a vocabulary's.
+  /// A wide result of few rows is bound by reading its weights, which no count of waves shows.
+  std::optional<Variant> for_streaming(const std::vector<Symbol>& sides) const {
+    if (is_given(sides[1])) return std::nullopt;
+    std::optional<Variant> variant = for_sizes({{sides[0]->name, streaming_rows}, {sides[1]->name, 2 * usual_side}});
+    const Expr is_wide = variant ? streams_at_full_rate(*variant) : nullptr;
+    if (!is_wide) return std::nullopt;
+    variant->assumptions.push_back(at_most(ref(result_of(checked_)->extents[0]), integer(streaming_rows)));
+    variant->assumptions.push_back(is_wide);
+    return variant;
+  }
+
+  /// One that streams. Then a series from small tiles to large ones, of which the launcher takes the one that should
+  /// end first. Then one for rows that are off 16 bytes, such as a vocabulary's.
   Alternatives for_product(Variant large, const std::vector<Symbol>& sides, std::launch policy) const {
     std::vector<std::future<std::optional<Variant>>> pending;
     for (const auto& [rows, usual] : small_results) {
@@ -197,6 +208,7 @@ class Family {
       pending.push_back(
           std::async(policy, &Family::for_sizes, this, Sizes{{sides[0]->name, fitting}, {sides[1]->name, columns}}));
     }
+    auto streaming = std::async(policy, &Family::for_streaming, this, sides);
     auto odd = std::async(policy, &Family::for_sizes, this, Sizes{{sides[1]->name, usual_side + 1}});
     std::vector<Variant> series;
     for (auto& some : pending) {
@@ -204,6 +216,9 @@ class Family {
     }
     series.push_back(std::move(large));
     choose_by_waves(series, *target_);
+    if (std::optional<Variant> variant = streaming.get();
+        variant && series.size() > 1 && std::ranges::count(series, variant->schedule, &Variant::schedule) == 0)
+      series.insert(series.begin(), std::move(*variant));
     if (std::optional<Variant> variant = odd.get(); variant && !is_given(sides[1]))
       series.push_back(std::move(*variant));
     Alternatives all;

@@ -8,28 +8,44 @@
 namespace tilec {
 namespace {
 
-/// In nanoseconds, over the arguments alone. Null if the host cannot tell.
-Expr time_of(const Variant& variant, const Target& target) {
+const Estimate& longest_of(const Variant& variant) {
+  return *std::ranges::max_element(variant.estimates, {}, &Estimate::seconds);
+}
+
+/// Of the longest launch, over the arguments alone. Null if the host cannot tell.
+Expr runs_of(const Variant& variant) {
   if (variant.estimates.empty()) return nullptr;
   const Kernel& kernel = variant.kernel;
-  const Estimate longest = std::ranges::max(variant.estimates, {}, &Estimate::seconds);
   // With cores to spare, every run would have a block of its own.
   Substitution values{{kernel.cores, integer(Facts::kSmall)}};
   for (const Block* part : {&kernel.signature, &kernel.body}) {
     for (const Stmt& stmt : *part) {
       if (const auto* let = stmt.as<Let>()) values[let->symbol] = substitute(let->value, values);
       const auto* launch = stmt.as<Launch>();
-      if (launch == nullptr || launch->number != longest.block) continue;
+      if (launch == nullptr || launch->number != longest_of(variant).block) continue;
       const Expr runs = substitute(launch->blocks, values);
-      if (runs->op == Op::constant) return nullptr;
-      const double wave = (variant.seconds * 1e9 - rates_of(target).launch) / std::ceil(longest.waves);
-      return cdiv(runs, ref(kernel.cores) * longest.blocks_per_core) * std::llround(wave);
+      return runs->op == Op::constant ? nullptr : runs;
     }
   }
   return nullptr;
 }
 
+/// In nanoseconds. Null if the host cannot tell.
+Expr time_of(const Variant& variant, const Target& target) {
+  const Expr runs = runs_of(variant);
+  if (!runs) return nullptr;
+  const Estimate& longest = longest_of(variant);
+  const double wave = (variant.seconds * 1e9 - rates_of(target).launch) / std::ceil(longest.waves);
+  return cdiv(runs, ref(variant.kernel.cores) * longest.blocks_per_core) * std::llround(wave);
+}
+
 }  // namespace
+
+Expr streams_at_full_rate(const Variant& variant) {
+  const Expr runs = runs_of(variant);
+  if (!runs || longest_of(variant).bound != Estimate::Bound::memory) return nullptr;
+  return less(ref(variant.kernel.cores), runs * 2);
+}
 
 void choose_by_waves(std::vector<Variant>& series, const Target& target) {
   Expr soonest = time_of(series.back(), target);

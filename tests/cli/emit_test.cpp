@@ -67,6 +67,15 @@ TEST_CASE("a product gets variants for few rows, for transposed weights and for 
   CHECK(count_of(emitted(folder, "samples/matmul.tile -k grouped_matmul --target sm_90"), "on suitable") == 2);
 }
 
+TEST_CASE("a wide product of few rows streams its weights, where memory is what bounds it") {
+  const Workspace folder;
+  const std::string source = emitted(folder, "samples/matmul.tile -k linear --target sm_90");
+  const std::string first = source.substr(0, source.find("// x.via = "));
+  CHECK(has_in_order(first, {"// n.tile = 64;", "// k.split = 1;", "// w.evict = first;"}));
+  CHECK(count_of(source, "y.sizes[0] <= 64") == 1);
+  CHECK(count_of(emitted(folder, "samples/quantized.tile -k int4_matmul --target sm_80"), "y.sizes[0] <= 64") == 0);
+}
+
 TEST_CASE("maps, and products of more than matrices, get a variant for few elements") {
   const Workspace folder;
   const std::string source = emitted(folder, "samples/elementwise.tile -k swiglu --target sm_90");
