@@ -152,8 +152,9 @@ class Family {
   Alternatives for_few_elements() const {
     const auto loops = [](const Stmt& stmt) { return stmt.as<Fold>() || stmt.as<For>(); };
     const Tensor result = result_of(checked_);
+    if (!result || is_given(result->shape[0]->symbol())) return {};
     const bool multiplies = any_stmt(checked_.body, is_dot);
-    if (!result || is_given(result->shape[0]->symbol()) || (!multiplies && any_stmt(checked_.body, loops))) return {};
+    if (!multiplies && any_stmt(checked_.body, loops)) return for_few_reductions(result);
     std::vector<Expr> counts;
     for (const auto& [tensor, scalar, usual] : checked_.arguments) {
       if (tensor && (multiplies || tensor == result)) counts.push_back(elements_of(tensor));
@@ -162,6 +163,23 @@ class Family {
     std::optional<Variant> variant = sizes ? for_sizes(*sizes) : std::nullopt;
     if (!variant) return {};
     for (const Expr& count : counts) variant->assumptions.push_back(at_most(count, integer(few_elements)));
+    return {alternative(std::move(*variant))};
+  }
+
+  /// If the result is a short vector and each of its elements takes much reading, blocks must share the elements.
+  Alternatives for_few_reductions(const Tensor& result) const {
+    if (result->shape.size() != 1) return {};
+    jit::Recipe recipe = subject_.recipe;
+    recipe.row_length = longest_row / 2 - 1;  // both sizes are odd, so that the variant relies on neither
+    std::optional<Variant> variant = with(recipe).for_sizes({{result->shape[0]->symbol()->name, few_rows / 2 - 1}});
+    if (!variant || std::ranges::none_of(variant->estimates, [](const Estimate& e) { return e.runs > few_rows; }))
+      return {};
+    Expr most = integer(0);
+    for (const auto& [tensor, scalar, usual] : checked_.arguments) {
+      if (tensor) most = maximum(most, elements_of(tensor));
+    }
+    variant->assumptions.push_back(at_most(elements_of(result), integer(streaming_rows)));
+    variant->assumptions.push_back(less(elements_of(result) * long_row, most));
     return {alternative(std::move(*variant))};
   }
 

@@ -89,6 +89,15 @@ TEST_CASE("maps, and products of more than matrices, get a variant for few eleme
   CHECK(attention.find("// m.tile = 64;") < attention.find("// m.tile = 128;"));
 }
 
+TEST_CASE("a few long reductions get a variant that splits them") {
+  const Workspace folder;
+  const std::string kernel = "samples/rows.tile -k cross_entropy --target sm_90 ";
+  const std::string source = emitted(folder, kernel);
+  CHECK(has_in_order(source, {"// v.span = ", "// v.split = 1;", "loss.sizes[0] <= 64"}));
+  CHECK(count_of(source, "(logits.sizes[0] & ") == 0);
+  CHECK(count_of(emitted(folder, kernel + "V=512"), "loss.sizes[0] <= 64") == 0);
+}
+
 TEST_CASE("no variant relies on how round its sample was") {
   const Workspace folder;
   folder.write("total.tile", R"(

@@ -20,11 +20,12 @@ std::vector<jit::Recipe> variations_of(jit::Recipe recipe) {
 }
 
 /// Returns how many of the recipes the variant serves.
-int check_variant(const Function& function, Assume assume, const std::vector<jit::Recipe>& recipes) {
+int check_variant(const Function& function, Assume assume, const std::vector<jit::Recipe>& recipes,
+                  const jit::Recipe& typical = {}) {
   jit::Device& device = jit::device_named("emulate:sm_90");
   const Target& target = *device.target();
   const Kernel checked = jit::check_for(function, {}, &target);
-  Variant variant = jit::typical_variant(function, checked, {}, target, assume);
+  Variant variant = jit::typical_variant(function, checked, typical, target, assume);
   variant.choices.clear();
   const jit::Plan plan(checked, variant);
   const auto program = device.load(variant.kernel, function.print(variant, target), {});
@@ -65,6 +66,19 @@ TEST_CASE("the samples' dense and general variants are right for other sizes tha
     CHECK(check_variant(function, Assume::nothing, recipes) > 0);
   }
   CHECK(dense > std::ssize(repeatable_samples()));
+}
+
+TEST_CASE("a variant for a few long reductions is right for any number of parts" * doctest::test_suite("ahead")) {
+  for (const Function& function : {sample("rows", "cross_entropy"), sample("routing", "sample_token")}) {
+    CAPTURE(function.declaration().name);
+    const auto sized = [&](int64_t rows, int64_t length) {
+      jit::Recipe recipe = recipe_for(function);
+      recipe.sizes["M"] = rows, recipe.sizes["V"] = length;
+      return recipe;
+    };
+    const std::vector recipes{sized(1, 16385), sized(2, 32768), sized(3, 50257), sized(17, 1000)};
+    CHECK(check_variant(function, Assume::layout, recipes, sized(15, 65535)) == 4);
+  }
 }
 
 TEST_CASE("a nest of loops that became one may have no trips" * doctest::test_suite("ahead")) {
