@@ -68,7 +68,10 @@ Lengths Planner::rounded_lengths() {
   return work_->lengths([&](const Expr& length, int64_t floor) {
     const bool is_first = work_->extents.empty() || same(length, work_->extents[0].length);
     const bool may_change = is_first || (!is_exact_ && !survey_.dots.empty());
-    return facts_.rounded(length, floor, !may_change ? 2 * kStepsPerDoubling : is_exact_ ? 1 : kStepsPerDoubling);
+    // A plain product only needs to know whether to split, which turns on its rows mostly where they outgrow one tile.
+    const int64_t value = facts_.peek(length);
+    const bool is_coarse = is_exact_ && (value <= kUsualSide || value > kLongestSide);
+    return facts_.rounded(length, floor, !may_change ? 2 * kStepsPerDoubling : is_coarse ? 1 : kStepsPerDoubling);
   });
 }
 

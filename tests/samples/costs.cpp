@@ -65,6 +65,12 @@ TEST_SUITE("code") {
     }
   }
 
+  TEST_CASE("a tile and a half of rows is not split as two tiles would be") {
+    CHECK(matmul(256, 3584, 18944).schedule.find("k.cluster") != std::string::npos);
+    for (const int64_t rows : {129, 192})
+      CHECK(matmul(rows, 3584, 18944).schedule.find("k.split = 1") != std::string::npos);
+  }
+
   TEST_CASE("pinned tiles that spill keep a depth that suits the matrix units") {
     const Variant variant = matmul(4096, 4096, 4096, {"m.tile = 256", "n.tile = 256", "warps = 4"});
     CHECK(doctest::String(variant.schedule.c_str()) == doctest::Contains("k.tile = 64;"));
