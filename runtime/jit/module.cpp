@@ -55,6 +55,8 @@ struct Module::Contents {
   std::atomic<bool> is_saved = false;
   std::mutex parsing;
   std::optional<ParsedModule> parsed;
+  std::once_flag indexing;
+  std::map<std::string, const Declaration*> by_name;
 };
 
 Module::Module(SourceFile root, const std::vector<std::string>& include_directories, std::vector<SourceFile> schedules)
@@ -116,11 +118,13 @@ const ParsedModule& Module::parsed() const {
 
 const Declaration& Module::declaration(const std::string& name) const {
   if (name.empty() && kernels().size() == 1) return kernels().front();
+  auto& by_name = contents_->by_name;
+  std::call_once(contents_->indexing, [&] {
+    for (const Declaration& kernel : kernels()) by_name[kernel.name] = &kernel;
+  });
+  if (const auto found = by_name.find(name); found != by_name.end()) return *found->second;
   std::vector<std::string> names;
-  for (const Declaration& kernel : kernels()) {
-    if (kernel.name == name) return kernel;
-    names.push_back(kernel.name);
-  }
+  for (const Declaration& kernel : kernels()) names.push_back(kernel.name);
   const std::string& path = contents_->root.path;
   if (names.empty()) throw Error({}, "{} has no kernel", path);
   throw(name.empty() ? Error({}, "{} has several kernels", path) : Error({}, "{} has no kernel '{}'", path, name))

@@ -161,10 +161,11 @@ jit::Options Job::options() {
 
 std::vector<Subject> Job::subjects(const std::vector<std::string>& names) {
   std::vector<Declaration> selected;
+  std::set<std::string> met;
   for (const std::string& name : names) {
     if (!request.unused.empty() && std::ranges::count(module().kernels(), name, &Declaration::name) == 0) {
       unused_.insert(name);
-    } else if (std::ranges::count(selected, name, &Declaration::name) == 0) {
+    } else if (met.insert(name).second) {
       selected.push_back(loaded().kernel(name).declaration());
     }
   }

@@ -78,11 +78,13 @@ class Loader {
     for (const Unit& unit : contents_.units) {
       for (const KernelSyntax& kernel : unit.syntax.kernels) kernels.insert(kernel.name.text);
     }
-    for (const ScheduleSyntax* schedule : contents_.schedules) {
-      const Name& name = schedule->kernel;
-      if (kernels.contains(name.text)) continue;
-      report(suggesting(Error(name.where, "there is no kernel '{}' to schedule", name.text), name.text,
-                        {kernels.begin(), kernels.end()}));
+    for (const Unit& unit : contents_.units) {
+      for (const ScheduleSyntax& schedule : unit.syntax.schedules) {
+        const Name& name = schedule.kernel;
+        if (kernels.contains(name.text) || errors_.size() == kMaxErrors) continue;
+        report(suggesting(Error(name.where, "there is no kernel '{}' to schedule", name.text), name.text,
+                          {kernels.begin(), kernels.end()}));
+      }
     }
   }
 
@@ -106,27 +108,27 @@ Declaration declaration_of(const KernelSyntax& kernel) {
 }
 
 const KernelSyntax& syntax_of(const ParsedModule::Contents& contents, const std::string& kernel) {
-  return *std::ranges::find(contents.units.front().syntax.kernels, kernel,
-                            [](const KernelSyntax& one) { return one.name.text; });
+  if (const auto found = contents.by_name.find(kernel); found != contents.by_name.end()) return *found->second.syntax;
+  std::vector<std::string> names;
+  for (const Declaration& declaration : contents.kernels) names.push_back(declaration.name);
+  throw Error({}, "{} has no kernel '{}'", contents.units.front().source->path, kernel)
+      .help("its kernels are: {}", join(names));
 }
 
 /// One `-D` or `--set` may serve several kernels of a file, but a name that none has is a mistake.
-void refuse_unknown_parameters(const Unit& root, const Instance& instance, const Pins& pins) {
-  std::vector<std::string> all;
-  std::vector<std::string> tunable = knob_names();
-  for (const KernelSyntax& kernel : root.syntax.kernels) {
-    for (const ParameterSyntax& parameter : kernel.parameters) {
-      all.push_back(parameter.name.text);
-      if (parameter.is_tunable) tunable.push_back(parameter.name.text);
-    }
-  }
+void refuse_unknown_parameters(const ParsedModule::Contents& contents, const Instance& instance, const Pins& pins) {
+  const std::set<std::string>& all = contents.parameters;
   for (const auto& [name, value] : instance.defines) {
-    if (std::count(all.begin(), all.end(), name) > 0) continue;
-    throw suggesting(Error({}, "no kernel of {} has a compile-time parameter '{}'", root.source->path, name), name,
-                     all);
+    if (all.contains(name)) continue;
+    const std::string& path = contents.units.front().source->path;
+    throw suggesting(Error({}, "no kernel of {} has a compile-time parameter '{}'", path, name), name,
+                     {all.begin(), all.end()});
   }
   for (const auto& [name, pin] : pins) {
-    if (std::count(tunable.begin(), tunable.end(), name) == 0) throw unknown_knob(pin, tunable);
+    std::vector<std::string> known = knob_names();
+    if (contents.tunable_parameters.contains(name) || std::ranges::count(known, name) > 0) continue;
+    known.insert(known.end(), contents.tunable_parameters.begin(), contents.tunable_parameters.end());
+    throw unknown_knob(pin, known);
   }
 }
 
@@ -138,12 +140,21 @@ ParsedModule::ParsedModule(SourceFile file, const Importer& importer, std::vecto
   const Unit& root = loader.load(std::move(file));
   const size_t own_units = contents->units.size();
   for (SourceFile& schedule : schedules) loader.load(std::move(schedule));
-  for (size_t i = 0; i < contents->units.size(); ++i) {
-    const Unit& unit = contents->units[(own_units + i) % contents->units.size()];
-    for (const ScheduleSyntax& schedule : unit.syntax.schedules) contents->schedules.push_back(&schedule);
-  }
   loader.finish();
-  for (const KernelSyntax& kernel : root.syntax.kernels) contents->kernels.push_back(declaration_of(kernel));
+  for (const KernelSyntax& kernel : root.syntax.kernels) {
+    contents->kernels.push_back(declaration_of(kernel));
+    contents->by_name[kernel.name.text].syntax = &kernel;
+    for (const ParameterSyntax& parameter : kernel.parameters) {
+      contents->parameters.insert(parameter.name.text);
+      if (parameter.is_tunable) contents->tunable_parameters.insert(parameter.name.text);
+    }
+  }
+  for (size_t i = 0; i < contents->units.size(); ++i) {
+    for (const ScheduleSyntax& schedule : contents->units[(own_units + i) % contents->units.size()].syntax.schedules) {
+      const auto entry = contents->by_name.find(schedule.kernel.text);
+      if (entry != contents->by_name.end()) entry->second.schedules.push_back(&schedule);
+    }
+  }
   contents_ = contents;
 }
 
@@ -156,21 +167,13 @@ std::vector<std::shared_ptr<const SourceFile>> ParsedModule::files() const {
 }
 
 Kernel ParsedModule::check(const std::string& kernel, const Instance& instance) const {
-  const Unit& root = contents_->units.front();
-  const auto syntax = std::find_if(root.syntax.kernels.begin(), root.syntax.kernels.end(),
-                                   [&](const KernelSyntax& one) { return one.name.text == kernel; });
-  if (syntax == root.syntax.kernels.end()) {
-    std::vector<std::string> names;
-    for (const Declaration& declaration : kernels()) names.push_back(declaration.name);
-    throw Error({}, "{} has no kernel '{}'", root.source->path, kernel).help("its kernels are: {}", join(names));
-  }
+  const KernelSyntax& syntax = syntax_of(*contents_, kernel);
   Pins pins = pins_among(instance.settings);
-  refuse_unknown_parameters(root, instance, pins);
+  refuse_unknown_parameters(*contents_, instance, pins);
   // Which schedule applies depends on the signature, and what it pins changes the signature.
-  const bool is_tunable = std::any_of(syntax->parameters.begin(), syntax->parameters.end(),
-                                      [](const ParameterSyntax& parameter) { return parameter.is_tunable; });
-  if (is_tunable) pins.merge(Checker(*contents_, *syntax, instance, pins).scheduled_pins());
-  return Checker(*contents_, *syntax, instance, pins).check();
+  if (std::ranges::any_of(syntax.parameters, &ParameterSyntax::is_tunable))
+    pins.merge(Checker(*contents_, syntax, instance, pins).scheduled_pins());
+  return Checker(*contents_, syntax, instance, pins).check();
 }
 
 std::vector<FixedParameter> ParsedModule::parameters(const std::string& kernel, const Instance& instance) const {

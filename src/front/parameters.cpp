@@ -84,10 +84,8 @@ Value Checker::parameter_value(const ParameterSyntax& parameter, const std::map<
 }
 
 Kernel Checker::pinning_conditions() {
-  for (const ScheduleSyntax* schedule : module_.schedules) {
-    if (schedule->kernel.text == kernel_.name)
-      kernel_.schedules.push_back({schedule->target, schedule_condition(*schedule)});
-  }
+  for (const ScheduleSyntax* schedule : module_.by_name.at(kernel_.name).schedules)
+    kernel_.schedules.push_back({schedule->target, schedule_condition(*schedule)});
   kernel_.cores = make_symbol("cores", Scalar::index);
   return std::move(kernel_);
 }

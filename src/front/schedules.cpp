@@ -139,9 +139,8 @@ Pins Checker::scheduled_pins() {
   for (const Stmt& stmt : kernel_.signature) {
     if (const auto* let = stmt.as<Let>()) known[let->symbol] = substitute(let->value, known);
   }
-  for (const ScheduleSyntax* schedule : module_.schedules) {
-    if (schedule->kernel.text != kernel_.name || (!schedule->target.empty() && schedule->target != instance_.target))
-      continue;
+  for (const ScheduleSyntax* schedule : module_.by_name.at(kernel_.name).schedules) {
+    if (!schedule->target.empty() && schedule->target != instance_.target) continue;
     Expr when;
     if (!attempt([&] { when = schedule_condition(*schedule); }) || is_false(substitute(when, known))) continue;
     Pins pins;

@@ -57,10 +57,8 @@ Checker::Checker(const ParsedModule::Contents& module, const KernelSyntax& synta
 
 Kernel Checker::check() {
   std::vector<std::pair<const ScheduleSyntax*, Expr>> schedules;
-  for (const ScheduleSyntax* schedule : module_.schedules) {
-    if (schedule->kernel.text == kernel_.name)
-      attempt([&] { schedules.emplace_back(schedule, schedule_condition(*schedule)); });
-  }
+  for (const ScheduleSyntax* schedule : module_.by_name.at(kernel_.name).schedules)
+    attempt([&] { schedules.emplace_back(schedule, schedule_condition(*schedule)); });
   kernel_.cores = make_symbol("cores", Scalar::index);
   run_into(kernel_.body, syntax_.body);
   throw_reported();

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <deque>
+#include <map>
+#include <set>
 
 #include "front/module.h"
 #include "front/syntax.h"
@@ -28,9 +30,15 @@ struct Unit {
 }  // namespace front
 
 struct ParsedModule::Contents {
+  struct Entry {
+    const front::KernelSyntax* syntax;
+    std::vector<const front::ScheduleSyntax*> schedules;  // in the order that they are tried
+  };
+
   std::deque<front::Unit> units;  // the root first
-  std::vector<const front::ScheduleSyntax*> schedules;
   std::vector<Declaration> kernels;
+  std::map<std::string, Entry> by_name;
+  std::set<std::string> parameters, tunable_parameters;  // of any of the kernels
 };
 
 }  // namespace tilec
