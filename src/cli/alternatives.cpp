@@ -124,7 +124,7 @@ class Family {
   /// Results of so many rows and columns each need smaller tiles than the next to fill a card.
   static constexpr std::array<std::pair<int64_t, int64_t>, 7> small_results{
       {{16, 2048}, {256, 1024}, {256, 2048}, {512, 2048}, {896, 2048}, {1280, 2048}, {1664, 2048}}};
-  static constexpr int64_t few_rows = 32, streaming_rows = 64, few_elements = 1 << 19;
+  static constexpr int64_t few_rows = 32, streaming_rows = 64, few_results = 64, few_elements = 1 << 19;
 
   bool is_given(const Symbol& size) const { return subject_.recipe.sizes.contains(size->name); }
 
@@ -178,7 +178,7 @@ class Family {
     for (const auto& [tensor, scalar, usual] : checked_.arguments) {
       if (tensor) most = maximum(most, elements_of(tensor));
     }
-    variant->assumptions.push_back(at_most(elements_of(result), integer(streaming_rows)));
+    variant->assumptions.push_back(at_most(elements_of(result), integer(few_results)));
     variant->assumptions.push_back(less(elements_of(result) * long_row, most));
     return {alternative(std::move(*variant))};
   }
@@ -234,6 +234,7 @@ class Family {
     }
     series.push_back(std::move(large));
     choose_by_waves(series, *target_);
+    // A series of one means that the schedule is pinned, or that the host cannot count its runs.
     if (std::optional<Variant> variant = streaming.get();
         variant && series.size() > 1 && std::ranges::count(series, variant->schedule, &Variant::schedule) == 0)
       series.insert(series.begin(), std::move(*variant));
